@@ -1,0 +1,1 @@
+"""From images and a compute budget to a Pareto front of trained classifiers."""

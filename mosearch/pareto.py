@@ -1,0 +1,58 @@
+"""Fronts, knees and hypervolume, on rows of values to minimise."""
+
+import moocore
+import numpy as np
+
+REFERENCE = 1.1
+
+
+def ranks(points: np.ndarray) -> np.ndarray:
+    """Each point's layer: 0 for the front, 1 for the front of the rest, and so on."""
+    if points.shape[1] == 1 or not len(points):
+        return np.unique(points[:, 0], return_inverse=True)[1]
+    layers = moocore.pareto_rank(points)
+    return layers - layers.min()
+
+
+def front(points: np.ndarray) -> list[int]:
+    """Indices of the non-dominated points; of equal points, the first."""
+    best = np.flatnonzero(ranks(points) == 0)
+    return sorted(best[np.unique(points[best], axis=0, return_index=True)[1]].tolist())
+
+
+def normalised(points: np.ndarray, against: np.ndarray) -> np.ndarray:
+    """Points rescaled so that `against` spans 0 to 1 in each objective."""
+    span = np.ptp(against, axis=0)
+    return (points - against.min(axis=0)) / np.where(span > 0, span, 1)
+
+
+def knee(points: np.ndarray) -> int:
+    """The point of a front with the least sum of normalised objectives; ties go to accuracy."""
+    return int(np.lexsort((points[:, 0], normalised(points, points).sum(axis=1).round(9)))[0])
+
+
+def hypervolume(points: np.ndarray, against: np.ndarray) -> float:
+    """The volume that the points dominate, normalised by `against`, up to `REFERENCE`."""
+    if not len(points):
+        return 0.0
+    reference = np.full(points.shape[1], REFERENCE)
+    return float(moocore.hypervolume(normalised(points, against), ref=reference))
+
+
+def spread(points: np.ndarray, count: int) -> list[int]:
+    """Up to `count` indices, layer by layer; within a layer, accurate first and then far apart."""
+    layers = ranks(points)
+    chosen: list[int] = []
+    for layer in np.unique(layers):
+        left = np.flatnonzero(layers == layer)
+        unit = normalised(points[left], points[layers == 0])
+        distance = np.full(len(left), np.inf)
+        pick = int(unit[:, 0].argmin())
+        for _ in left:
+            if len(chosen) == count:
+                return chosen
+            chosen.append(int(left[pick]))
+            distance = np.minimum(distance, np.abs(unit - unit[pick]).sum(axis=1))
+            distance[pick] = -1
+            pick = int(distance.argmax())
+    return chosen
