@@ -1,0 +1,1 @@
+"""Search algorithms over genomes. Nothing here knows about networks."""
