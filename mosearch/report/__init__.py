@@ -1,0 +1,1 @@
+"""Plots, the HTML page and statistics, from finished runs. No torch."""

@@ -1,0 +1,36 @@
+const choice = document.getElementById("choice");
+const front = document.getElementById("front");
+const handles = [...document.querySelectorAll("[data-model]")];
+
+function flag(name, key) {
+  for (const handle of handles) handle.classList.toggle(name, handle.dataset.model === key);
+}
+
+function choose(key) {
+  if (!document.getElementById(key)) return; // the baseline and a table's rows have no card
+  for (const article of document.querySelectorAll("article")) article.hidden = article.id !== key;
+  choice.value = key;
+  flag("chosen", key);
+}
+
+function hover(handle) {
+  flag("hovered", handle?.dataset.model);
+  for (const tip of front.querySelectorAll(".tip")) tip.hidden = true;
+  if (!handle?.matches(".target")) return;
+  const tip = document.getElementById(`tip-${handle.dataset.model}`);
+  tip.hidden = false;
+  // Under the point, where a front leaves room, and never past the figure's side.
+  const room = front.clientWidth - tip.offsetWidth;
+  tip.style.left = `${Math.max(0, Math.min(room, handle.offsetLeft + 12))}px`;
+  tip.style.top = `${handle.offsetTop + 28}px`;
+}
+
+for (const handle of handles) {
+  handle.onmouseenter = handle.onfocus = () => hover(handle);
+  handle.onmouseleave = handle.onblur = () => hover(null);
+  handle.onclick = () => choose(handle.dataset.model);
+}
+if (choice) {
+  choice.onchange = () => choose(choice.value);
+  choose(choice.value);
+}
