@@ -1,0 +1,68 @@
+"""What every kind of source is read into, before the splits are drawn."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mosearch.data.dataset import Range
+from mosearch.errors import InputError
+
+TRAIN, VALIDATION, TEST = range(3)
+PART_NAMES = ("train", "validation", "test")
+PART_SPELLINGS = {
+    "train": TRAIN,
+    "training": TRAIN,
+    "val": VALIDATION,
+    "valid": VALIDATION,
+    "validation": VALIDATION,
+    "test": TEST,
+    "testing": TEST,
+}
+BYTE_RANGE = (0.0, 255.0)
+MAX_CLASSES = 25_000  # ImageNet-21k fits
+MAX_SIDE = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Collection:
+    """A source's images. `rows`, `digests`, `labels`, `parts` and `paths` have an entry each."""
+
+    pixels: np.ndarray
+    rows: np.ndarray
+    digests: np.ndarray
+    labels: np.ndarray
+    parts: np.ndarray  # the split that the source puts the image in; TRAIN if it has none
+    classes: tuple[str, ...]
+    paths: Sequence[str] = ()  # folders only
+    value_range: Range = BYTE_RANGE
+    flips: bool = True
+    validation_images: int = 5000  # the most that are drawn by default
+    notes: tuple[str, ...] = ()
+
+
+def digest(content: bytes | memoryview) -> int:
+    """A 64-bit hash that is never 0."""
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little") or 1
+
+
+def digest_each(pixels: np.ndarray) -> np.ndarray:
+    return np.fromiter((digest(image.data) for image in pixels), np.uint64, len(pixels))
+
+
+def check_class_count(count: int) -> None:
+    if count > MAX_CLASSES:
+        raise InputError(
+            f"the data has {count:,} classes and the limit is {MAX_CLASSES:,}: "
+            "check that the labels are classes, and merge or leave out the rare ones"
+        )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 5, separator: str = ", ") -> str:
+    more = [f"and {len(names) - most:,} more"] if len(names) > most else []
+    return separator.join([*names[:most], *more])

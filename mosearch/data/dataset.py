@@ -1,0 +1,75 @@
+"""What the rest of mosearch sees of the data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+Shape = tuple[int, int, int]  # height, width, channels
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Labelled images: image `i` is `pixels[rows[i]]` and its class is `labels[i]`.
+
+    `pixels` is uint8, N×H×W×C. It may be a read-only memory map, and other splits may share it.
+    In a split made by `load`, any prefix is a seeded and roughly stratified sample.
+    """
+
+    pixels: np.ndarray
+    rows: np.ndarray
+    labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: np.ndarray) -> np.ndarray:
+        """The images at these positions in the split, as a fresh, writable N×H×W×C batch."""
+        return np.asarray(self.pixels).take(self.rows[positions], axis=0)
+
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray, ...]]:
+        # A worker gets this split's images alone: the shared array also holds the test split.
+        positions = np.arange(len(self), dtype=np.int64)
+        return Split, (self.take(positions), positions, self.labels)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The training and validation images. The test split is kept out, so search can't reach it.
+
+    `mean` and `std` are per channel, on the 0-255 scale, of training images. `value_range` holds
+    the source's values that became 0 and 255. `fingerprint` covers pixels, labels and splits, but
+    no path. `flips` says whether a mirrored image keeps its class. `notes` summarise the data.
+    """
+
+    source: str
+    train: Split
+    validation: Split
+    test_images: int
+    classes: tuple[str, ...]
+    shape: Shape
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    value_range: Range
+    fingerprint: str
+    flips: bool
+    imbalanced: bool
+    notes: tuple[str, ...]
+
+    def describe(self) -> dict[str, Any]:
+        """The `data` section of a run's config.json."""
+        return {
+            "source": self.source,
+            "fingerprint": self.fingerprint,
+            "classes": list(self.classes),
+            "shape": list(self.shape),
+            "mean": list(self.mean),
+            "std": list(self.std),
+            "value_range": list(self.value_range),
+            "images": {
+                "train": len(self.train),
+                "validation": len(self.validation),
+                "test": self.test_images,
+            },
+        }
