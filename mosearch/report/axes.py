@@ -22,7 +22,7 @@ def panels(count: int, title: str, subtitle: str) -> tuple[Figure, list[Axes]]:
     """A titled row of panels with one y axis."""
     width = max(7.6, 4.6 * count + LEFT)
     figure = Figure(figsize=(width, TOP + PANEL_HEIGHT + BOTTOM))
-    grid = figure.subplots(1, count, sharey=True, squeeze=False, width_ratios=[1] * count)
+    grid = figure.subplots(1, count, sharey=True, squeeze=False)
     figure.subplots_adjust(left=LEFT / width, right=1 - RIGHT / width, wspace=BETWEEN / 4.6)
     first = grid[0, 0]
     at = {"xy": (0, 1), "xycoords": "axes fraction", "textcoords": "offset points"}

@@ -25,7 +25,9 @@ MARKS: dict[str, dict[str, Any]] = {
     "knee": {"marker": "o", "ms": 14, "mfc": "none", "mec": ACCENT, "mew": 2, "zorder": 6},
 }
 LIMIT: dict[str, Any] = {"color": ALERT, "ls": (0, (4, 3)), "lw": 1.1}
-MANY = 1000  # more trials than this are one bitmap in a vector file, which keeps it small
+# Many trials are fainter, and become one bitmap in a vector file, which keeps it small.
+MANY = 1000
+CROWD: dict[str, Any] = {"rasterized": True, "alpha": 0.15, "ms": 2.6}
 
 
 def shown_costs(results: Sequence[Results]) -> list[str]:
@@ -40,7 +42,8 @@ def shown_costs(results: Sequence[Results]) -> list[str]:
 def front_figure(results: Sequence[Results], subtitle: str) -> Figure:
     first, costs = results[0], shown_costs(results)
     quality = first.objectives.quality
-    figure, row = panels(len(costs), "Pareto front" if first.objectives.costs else "Best", subtitle)
+    title = "Pareto front" if first.objectives.costs else "Best result"
+    figure, row = panels(len(costs), title, subtitle)
     scores = [trial[quality] for result in results for trial in result.trials]
     low, high = score_range([r[quality] for result in results for r in result.rows], scores)
     row[0].set_ylim(low, high)
@@ -79,7 +82,7 @@ def _draw_run(axes: Axes, result: Results, cost: str, alone: bool) -> None:
         return np.array(pairs, dtype=float).reshape(-1, 2)
 
     def mark(kind: str, xy: np.ndarray, colour: str = result.colour) -> None:
-        axes.plot(*xy.T, ls="", color=colour, rasterized=len(xy) > MANY, **MARKS[kind])
+        axes.plot(*xy.T, ls="", color=colour, **MARKS[kind] | (CROWD if len(xy) > MANY else {}))
 
     trials, front, floor = points(*result.trials), points(*result.front), axes.get_ylim()[0]
     below = trials[:, 1] < floor

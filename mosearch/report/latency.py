@@ -43,13 +43,14 @@ def _latencies(results: Results, path: Path) -> dict[int, float]:
     genomes = {row["id"]: row["genome"] for row in results.rows}
     latencies: dict[int, float] = {}
     for where, delimiter, (name, genome, text) in _records(path):
-        model = _number(name)
+        if (number := _number(name)) is None:
+            raise InputError(f"{where}: {name!r} is not a model's id: remove the line")
+        model = int(number)
         if model not in genomes or not _same_genome(genome, genomes[model]):
             raise InputError(
-                f"{where}: {results.name} has no model {name!r} with that genome. If the file is "
+                f"{where}: {results.name} has no model {model} with that genome. If the file is "
                 "from another run, export this run's front and time it"
             )
-        model = int(model)
         if model in latencies:
             raise InputError(f"{where}: model {model} is there twice: keep one line")
         latency = _number(text.removesuffix("ms").strip())

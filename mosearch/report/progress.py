@@ -29,9 +29,9 @@ def generations_figure(results: Sequence[Results], subtitle: str) -> Figure | No
         history = np.array([[g[key] for g in result.generations] for key in keys], dtype=float)
         evaluations, best, mean, worst = history
         x = np.arange(1, len(best) + 1) if alone else evaluations
-        dots = {"marker": "o" if len(x) <= 40 else "", "color": result.colour}
-        (line,) = axes.plot(x, best, lw=2, ms=4.5, **dots)
-        axes.plot(x, mean, lw=1.2, ls="--", ms=2.5, **dots)
+        marker = "o" if len(x) <= 40 else ""
+        (line,) = axes.plot(x, best, lw=2, ms=4.5, marker=marker, color=result.colour)
+        axes.plot(x, mean, lw=1.2, ls="--", ms=2.5, marker=marker, color=result.colour)
         if alone:
             axes.fill_between(x, worst, best, color=result.colour, alpha=0.1, lw=0)
         entries.append((line, "best" if alone else f"{result.name}: best"))
@@ -42,7 +42,7 @@ def generations_figure(results: Sequence[Results], subtitle: str) -> Figure | No
     if alone:
         entries.append((Patch(color=first.colour, alpha=0.1, lw=0), "worst to best"))
     axes.set_ylim(score_range(bests + means, []))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5]))
     axes.set_xlabel("generation" if alone else "evaluations")
     axes.set_ylabel(("" if first.is_table else "proxy ") + label(first.objectives.quality))
     add_legend(figure, entries)

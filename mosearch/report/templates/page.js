@@ -25,6 +25,21 @@ function hover(handle) {
   tip.style.top = `${handle.offsetTop + 28}px`;
 }
 
+// Targets overlap where models lie close, so the pointer takes the nearest and not the topmost.
+function nearest(event) {
+  let found = null;
+  let reach = 24;
+  for (const target of front.querySelectorAll(".target")) {
+    const { x, y, width, height } = target.getBoundingClientRect();
+    const distance = Math.hypot(x + width / 2 - event.clientX, y + height / 2 - event.clientY);
+    if (distance < reach) [found, reach] = [target, distance];
+  }
+  return found;
+}
+
+front.onmousemove = (event) => hover(nearest(event));
+front.onmouseleave = () => hover(null);
+front.onclick = (event) => choose(nearest(event)?.dataset.model);
 for (const handle of handles) {
   handle.onmouseenter = handle.onfocus = () => hover(handle);
   handle.onmouseleave = handle.onblur = () => hover(null);
