@@ -8,6 +8,7 @@ import numpy as np
 
 from mosearch.data.cache import cached_pixels
 from mosearch.data.collection import (
+    BATCH_BYTES,
     BYTE_RANGE,
     MAX_SIDE,
     Collection,
@@ -16,7 +17,7 @@ from mosearch.data.collection import (
     digest_each,
 )
 from mosearch.data.dataset import Range, Shape
-from mosearch.data.pictures import BATCH_BYTES, as_image, fit
+from mosearch.data.pictures import as_image, fit
 from mosearch.errors import InputError
 
 Pair = tuple[np.ndarray, np.ndarray]  # images and labels

@@ -80,7 +80,7 @@ def cached_pixels(
         if old and np.array_equal(old.stamps, stamps):
             # Failures are tried again: the cause may have been a passing one.
             retried = np.flatnonzero(old.digests == 0).tolist()
-            outcomes = in_parallel(lambda i: make(retried[i]), len(retried), shape)
+            outcomes = in_parallel(lambda i: make(retried[i]), len(retried))
             failures = {r: o for r, o in zip(retried, outcomes, strict=True) if isinstance(o, str)}
             if len(failures) == len(retried):
                 return old, failures
@@ -127,7 +127,7 @@ def _write(
                 f"the decoded images need {needed / 1e9:.1f} GB and {path.parent} has "
                 f"{free / 1e9:.1f} GB free: lower --image-size, {REMEDY}"
             )
-        for row, outcome in enumerate(in_parallel(make, len(stamps), shape)):
+        for row, outcome in enumerate(in_parallel(make, len(stamps))):
             if isinstance(outcome, str):
                 failures[row] = outcome
                 file.write(bytes(prod(shape)))

@@ -23,6 +23,7 @@ PART_SPELLINGS = {
 BYTE_RANGE = (0.0, 255.0)
 MAX_CLASSES = 25_000  # ImageNet-21k fits
 MAX_SIDE = 1024
+BATCH_BYTES = 8 << 20  # a pass over many images holds this much at a time
 
 
 @dataclass(frozen=True, eq=False)

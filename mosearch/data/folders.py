@@ -130,7 +130,7 @@ def _remembered_shape(key: object, stamps: np.ndarray, files: list[str], side: i
     """Cached, because finding that all the files are small, or grey, means opening them all."""
     path, state = entry_path((key, side), ".json"), digest(stamps.data)
     with locked(path):
-        known, shape = json.loads(path.read_bytes()) if path.exists() else (None, None)
+        known, shape = json.loads(path.read_bytes()) if path.exists() else (None, ())
         if known != state:
             shape = natural_shape(files, side)
             with replacing(path) as file:

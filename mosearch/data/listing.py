@@ -17,7 +17,7 @@ HIDDEN, NOT_IMAGES = "hidden or system", "not images"
 
 def walk(root: Path, ignored: Counter[str]) -> Iterator[str]:
     """The images' paths relative to `root`, with forward slashes, in a fixed order."""
-    pending = [("", (os.path.realpath(root),))]
+    pending: list[tuple[str, tuple[str, ...]]] = [("", (os.path.realpath(root),))]
     while pending:
         prefix, ancestors = pending.pop()
         try:

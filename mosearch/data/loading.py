@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from mosearch.data.arrays import resized
-from mosearch.data.collection import BYTE_RANGE, MAX_SIDE, TRAIN, Collection, some
+from mosearch.data.collection import BATCH_BYTES, BYTE_RANGE, MAX_SIDE, TRAIN, Collection, some
 from mosearch.data.dataset import Dataset, Range, Shape, Split
 from mosearch.data.folders import LAYOUT, read_folder
 from mosearch.data.named import NAMES, read_named
 from mosearch.data.npz import read_npz
-from mosearch.data.pictures import BATCH_BYTES, as_image
+from mosearch.data.pictures import as_image
 from mosearch.data.splitting import draw_splits
 from mosearch.errors import InputError, unknown
 

@@ -1,5 +1,6 @@
 """The well-known sets. torchvision fetches each once, and it is then kept as an .npz."""
 
+import gzip
 import shutil
 import tarfile
 from dataclasses import replace
@@ -74,8 +75,11 @@ def _fetch(name: str, scratch: Path) -> dict[str, Any]:
     try:
         folder.mkdir(parents=True)
         # torchvision downloads no archive that is already there with the right checksum.
-        for archive in (*(SYSTEM_DATASETS / name).glob("*.gz"), *USUAL_ROOT.glob(pattern)):
+        for archive in USUAL_ROOT.glob(pattern):
             shutil.copyfile(archive, folder / archive.name)
+        # Debian recompresses its copies, so they would fail that checksum; unpacked, they pass.
+        for archive in (SYSTEM_DATASETS / name).glob("*-ubyte.gz"):
+            (folder / archive.stem).write_bytes(gzip.decompress(archive.read_bytes()))
         return _read(name, scratch, download=True)
     except (OSError, RuntimeError, EOFError, HTTPException, tarfile.TarError) as error:
         raise InputError(

@@ -23,8 +23,8 @@ KEYS = [  # (part, images, labels), in lower case
 
 def read_npz(path: Path, trained_range: Range | None, *, prefer_test: bool) -> Collection:
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
-            if sum(member.file_size for member in file.zip.infolist()) > MAX_BYTES:
+        with zipfile.ZipFile(path) as archive, np.load(path, allow_pickle=False) as file:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise InputError(
                     f"it unpacks to over {MAX_BYTES // 10**9} GB: use a folder of images instead"
                 )

@@ -1,8 +1,9 @@
 """One picture, from a file to the pixels that a network sees."""
 
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
@@ -24,7 +25,6 @@ PREPROCESSING = (
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000")
 MAX_PIXELS = 175_000_000  # just under the size at which Pillow itself refuses
 DEFAULT_SIDE = 64
-BATCH_BYTES = 8 << 20
 
 Outcome = np.ndarray | str  # the pixels, or why there are none
 
@@ -61,7 +61,8 @@ def decode(path: str | Path, shape: Shape) -> Outcome:
 def _as_seen(image: Image.Image) -> Image.Image:
     """The picture as a viewer shows it: 8-bit L or RGB, on a white page."""
     if image.mode == "F":
-        values = np.nan_to_num(np.asarray(image)) * (255 if np.nanmax(image) <= 1 else 1)
+        values = np.nan_to_num(np.asarray(image))
+        values *= 255 if values.max() <= 1 else 1
         return Image.fromarray(values.clip(0, 255).round().astype(np.uint8))
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow's own conversion turns white
         values = np.asarray(image)
@@ -81,15 +82,16 @@ def _quiet_pillow() -> Iterator[None]:
         yield
 
 
-def in_parallel(make: Callable[[int], Outcome], count: int, shape: Shape) -> Iterator[Outcome]:
-    """`make(0)`, `make(1)` and so on, holding only a batch of results at a time."""
+def in_parallel(make: Callable[[int], Outcome], count: int) -> Iterator[Outcome]:
+    """`make(0)`, `make(1)` and so on, working only a few ahead so that memory stays flat."""
     threads = min(cores(), 16)  # Pillow releases the GIL; each thread holds one full-size picture
-    batch = max(2 * threads, min(512, BATCH_BYTES // prod(shape)))
-    with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, count, batch):
-            with _quiet_pillow():
-                outcomes = list(pool.map(make, range(start, min(start + batch, count))))
-            yield from outcomes
+    ahead: deque[Future[Outcome]] = deque()
+    with _quiet_pillow(), ThreadPoolExecutor(threads) as pool:
+        for row in range(count):
+            ahead.append(pool.submit(make, row))
+            if len(ahead) > 8 * threads:
+                yield ahead.popleft().result()
+        yield from (future.result() for future in ahead)
 
 
 def natural_shape(paths: Iterable[str], side: int | None) -> Shape:
@@ -127,9 +129,7 @@ def read_images(paths: Sequence[Path], shape: Shape) -> np.ndarray:
     """
     pixels = np.empty((len(paths), *shape), np.uint8)
     failures = []
-    for row, outcome in enumerate(
-        in_parallel(lambda i: decode(paths[i], shape), len(paths), shape)
-    ):
+    for row, outcome in enumerate(in_parallel(lambda i: decode(paths[i], shape), len(paths))):
         if isinstance(outcome, str):
             failures.append(f"{paths[row]}: {outcome}")
         else:
