@@ -88,7 +88,7 @@ class TableSpace(Space):
         """Our own metrics must be numbers on every line; other columns are kept if they are."""
         columns = {}
         for name in rows[0][1]:
-            if name in ("", "genome"):
+            if name in ("", "genome") or not any(cells[name] for _, cells in rows):
                 continue
             values = [_number(cells[name]) for _, cells in rows]
             top = 100 if name in QUALITIES else math.inf
