@@ -7,8 +7,6 @@ import numpy as np
 
 from mosearch.space import Gene
 
-SHARED = True
-
 
 class Features:
     """Call it on rows of genomes. `kinds[i]` names the groups that column `i` belongs to.
@@ -34,7 +32,7 @@ class Features:
                 self.kinds.append((("gene", i), ("ordered", gene.ordered), (family, choice)))
                 alike[family, choice].append(columns[-1])
         for kind, members in alike.items():
-            if len(members) > 2 and SHARED:
+            if len(members) > 2:
                 columns.append(sum(members) / np.sqrt(len(members)))
                 self.kinds.append(("count", kind, ("count", kind)))
         self._columns = np.array(columns).T

@@ -7,12 +7,12 @@ from scipy.linalg import cholesky, lapack
 from scipy.optimize import minimize
 
 # Priors on the logarithms of the Matérn, linear and noise variances, for targets of variance 1.
-VARIANCES = np.log([0.5, 0.3, 0.01])
+VARIANCES = np.log([0.5, 0.2, 0.03])
 VARIANCES_SPREAD = np.array([1.0, 1.5, 2.0])
-REACH = 1.0  # the prior's squared distance, in length scales, between two typical genomes
-GROUP_SPREAD = 1.0  # of the logarithm of a group's weight
+REACH = 2.0  # the prior's squared distance, in length scales, between two typical genomes
+GROUP_SPREAD = 0.6  # of the logarithm of a group's weight
 REFIT = 1.15  # the growth in observations after which the weights are fitted again
-STEPS = 25
+STEPS = 25  # of L-BFGS in a refit, which starts from the last one
 
 
 class GaussianProcess:
@@ -22,7 +22,9 @@ class GaussianProcess:
     carries over to those like it. That lets a hundred observations fit a hundred weights.
     """
 
-    def __init__(self, kinds: Sequence[tuple[Hashable, ...]]) -> None:
+    def __init__(self, kinds: Sequence[tuple[Hashable, ...]], bias: float = 0.0) -> None:
+        """Far from the data, predictions are `bias` standard deviations above the mean."""
+        self._bias = bias
         groups = dict.fromkeys(group for kind in kinds for group in kind)
         member = [[True, *(group in kind for group in groups)] for kind in kinds]
         self._groups = GROUP_SPREAD * np.array(member, dtype=float)
@@ -30,9 +32,18 @@ class GaussianProcess:
         self._theta = np.zeros(3 + self._groups.shape[1])
         self._tuned_at = 0
 
-    def fit(self, U: np.ndarray, y: np.ndarray, observations: int) -> None:
-        """Learn from features `U` and targets `y`, a subset of `observations` in all."""
-        self._centre, self._mean, self._scale = U.mean(axis=0), y.mean(), y.std() or 1.0
+    def fit(
+        self, U: np.ndarray, y: np.ndarray, observations: int, doubt: np.ndarray | float = 0.0
+    ) -> None:
+        """Learn from features `U` and targets `y`, a subset of `observations` in all.
+
+        `doubt` is the variance of each target's own noise, on top of the noise that all share.
+        """
+        trust = np.ones(len(y)) / (doubt + 0.01)
+        self._centre, mean = np.average(U, axis=0, weights=trust), np.average(y, weights=trust)
+        self._scale = max(np.sqrt(np.average((y - mean) ** 2, weights=trust)), 1e-6)
+        self._mean = mean + self._bias * self._scale
+        self._doubt = np.ones(len(y)) * doubt / self._scale**2
         U, y = U - self._centre, (y - self._mean) / self._scale
         if observations >= REFIT * self._tuned_at:
             self._tuned_at = observations
@@ -48,7 +59,7 @@ class GaussianProcess:
             ).x
         self._variances, self._lengths = self._unpack(self._theta)
         self._V = U * self._lengths
-        K = self._kernel(self._V, self._V) + self._variances[2] * np.eye(len(y))
+        K = self._kernel(self._V, self._V) + np.diag(self._variances[2] + self._doubt)
         self._whiten = lapack.dtrtri(cholesky(K, lower=True, check_finite=False), lower=True)[0]
         self._white_y = self._whiten @ y
 
@@ -86,7 +97,8 @@ class GaussianProcess:
         dots, r = _geometry(V, V)
         decay = smooth * np.exp(-r)
         matern = (1 + r + r * r / 3) * decay
-        root, failed = lapack.dpotrf(matern + linear * dots + noise * np.eye(len(y)), lower=True)
+        K = matern + linear * dots + np.diag(noise + self._doubt)
+        root, failed = lapack.dpotrf(K, lower=True)
         if failed:
             return 1e10, theta
         whiten = lapack.dtrtri(root, lower=True)[0]

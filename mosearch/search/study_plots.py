@@ -8,6 +8,7 @@ import numpy as np
 import optuna
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 from optuna.trial import FrozenTrial, TrialState
 from scipy.interpolate import RBFInterpolator
 
@@ -58,12 +59,16 @@ def _contour(axes: Axes, trials: list[FrozenTrial], names: list[str], measure: s
     scores = np.array([trial.values[0] for trial in trials])
     places = np.array([[trial.params[name] for name in names] for trial in trials], dtype=float)
     logs = [getattr(trials[0].distributions[name], "log", False) for name in names]
-    axes.set(xlabel=names[0], xscale="log" if logs[0] else "linear")
+    axes.set(xscale="log" if logs[0] else "linear", yscale="log" if any(logs[1:]) else "linear")
+    for axis, name, log in zip((axes.xaxis, axes.yaxis), names, logs, strict=False):
+        axis.set_label_text(name)
+        if log:
+            axis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+            axis.set_major_formatter("{x:g}")
     if len(names) == 1:
         axes.plot(places[:, 0], scores, "o")
         axes.set(ylabel=measure)
         return
-    axes.set(ylabel=names[1], yscale="log" if logs[1] else "linear")
     dots = axes.scatter(*places.T, c=scores, edgecolors="white", zorder=2, clip_on=False)
     axes.figure.colorbar(dots, label=measure)
     if np.ptp(scores) and np.ptp(places, axis=0).all():
