@@ -43,9 +43,9 @@ def test_nan_is_a_violation_and_never_an_objective():
 
 
 @every_algorithm
-@pytest.mark.parametrize("evaluations", [1, 47])
-def test_the_cap_is_exact_and_nothing_is_paid_for_twice(algorithm, evaluations):
-    problem = search(problem_for(Networks(), ("flops",)), algorithm, evaluations)
+@pytest.mark.parametrize(("evaluations", "costs"), [(1, ()), (33, ()), (47, ("flops",))])
+def test_the_cap_is_exact_and_nothing_is_paid_for_twice(algorithm, evaluations, costs):
+    problem = search(problem_for(Networks(), costs), algorithm, evaluations)
     assert sum(map(len, problem.batches)) == len(problem.scores) == evaluations
     assert problem.history[-1]["evaluations"] == evaluations
     assert not problem.counted

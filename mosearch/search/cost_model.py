@@ -25,6 +25,8 @@ class CostModel:
 
     def exact(self, genomes: list[Genome]) -> np.ndarray:
         """Counted costs; NaN for a genome that can't be built."""
+        if not self._names:
+            return np.empty((len(genomes), 0))
         for genome in genomes:
             if genome not in self._rows:
                 costs = self._problem.costs(genome)

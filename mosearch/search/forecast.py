@@ -12,7 +12,7 @@ from mosearch.search.problem import FAILED, SearchProblem
 from mosearch.space import Genome
 
 MEMORY = 256  # observations in the model of error, whose cost is their cube
-DOUBT = 0.4  # an observation's extra noise, as a share of its distance behind the front
+DOUBT = 0.4  # an observation's extra noise, as a share of its unusual lag behind the front
 COST_WEIGHT = 1.5  # of a standardised cost among the features, beside 1 for a gene
 PESSIMISM = 0.5  # standard deviations by which an unfamiliar genome is expected to be worse
 
@@ -46,7 +46,8 @@ class Forecast:
         y = warped[kept]
         # Without this doubt, a few broken networks make the model expect cliffs everywhere.
         cheaper = (points[front, 1:] <= points[kept, None, 1:]).all(axis=2)
-        doubt = DOUBT * (y - np.where(cheaper, warped[front], np.inf).min(axis=1))
+        behind = y - np.where(cheaper, warped[front], np.inf).min(axis=1)
+        doubt = DOUBT * np.maximum(behind - np.median(behind), 0)
         seen = (*problem.rejected, *problem.scores)
         if failed := [g for g in seen if problem.violation(g) == FAILED][-MEMORY // 4 :]:
             # Counted as the worst yet, failures steer the search away from their kind.
