@@ -27,8 +27,10 @@ def normalised(points: np.ndarray, against: np.ndarray) -> np.ndarray:
 
 
 def knee(points: np.ndarray) -> int:
-    """The point of a front with the least sum of normalised objectives; ties go to accuracy."""
-    return int(np.lexsort((points[:, 0], normalised(points, points).sum(axis=1).round(9)))[0])
+    """The point of a front with the least normalised error plus mean cost; ties go to accuracy."""
+    unit = normalised(points, points)
+    total = unit[:, 0] + unit[:, 1:].sum(axis=1) / max(1, points.shape[1] - 1)
+    return int(np.lexsort((points[:, 0], total.round(9)))[0])
 
 
 def hypervolume(points: np.ndarray, against: np.ndarray) -> float:

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from mosearch import pareto
 from mosearch.errors import InputError
-from mosearch.files import write_atomically
+from mosearch.files import write_atomically, writing_to
 from mosearch.objectives import Metrics, Objectives
 
 FORMAT = 1
@@ -71,20 +71,24 @@ class Run:
     @staticmethod
     def check_free(path: Path) -> None:
         """Refuse a path that holds anything but the leavings of a start that was cut short."""
-        if path.exists() and (
-            path.is_file()
-            or any(p.name != LOCK and not p.name.endswith(".partial") for p in path.iterdir())
-        ):
-            raise InputError(
-                f"{path} already exists: choose another --out, or continue a run there with "
-                "`mosearch resume`"
-            )
+        leavings = (LOCK, "space.*", "*.partial") if os.path.exists(path / LOCK) else ()
+        with writing_to(path):
+            if path.is_file() or (
+                path.exists() and any(not any(map(p.match, leavings)) for p in path.iterdir())
+            ):
+                raise InputError(
+                    f"{path} already exists: choose another --out, or continue a run there with "
+                    "`mosearch resume`"
+                )
 
     @classmethod
-    def create(cls, path: Path, config: dict[str, Any]) -> "Run":
-        path.mkdir(parents=True, exist_ok=True)
+    def create(cls, path: Path, config: dict[str, Any], space: Path | None = None) -> "Run":
+        """Start a run, with a copy of the user's `space` file if there is one."""
+        cls.check_free(path)
         with _locked(path):
             cls.check_free(path)
+            if space:
+                write_atomically(path / f"space{space.suffix}", space.read_bytes())
             _write_json(path / "config.json", {"format": FORMAT, **config})
         return cls(path)
 
@@ -95,7 +99,7 @@ class Run:
             self.config = self._read_json("config.json")
             self.__dict__.pop("trials", None)
             self._by_key = {trial.key: trial for trial in self.trials}
-            with (self.path / "trials.jsonl").open("ab") as log:
+            with writing_to(self.path), (self.path / "trials.jsonl").open("ab") as log:
                 log.truncate(self._intact_bytes)
             yield
 
@@ -135,7 +139,7 @@ class Run:
 
     def log(self, trial: Trial) -> Trial:
         trial = replace(trial, id=len(self.trials))
-        with (self.path / "trials.jsonl").open("a", encoding="utf-8") as log:
+        with writing_to(self.path), (self.path / "trials.jsonl").open("a", encoding="utf-8") as log:
             log.write(json.dumps(asdict(trial), allow_nan=False) + "\n")
         self.trials.append(trial)
         self._by_key[trial.key] = trial
@@ -163,9 +167,11 @@ class Run:
     def best_settings_file(self) -> Path:
         return self.path / "best.toml"
 
-    def space_file(self, suffix: str) -> Path:
-        """The run's copy of the user's space or table."""
-        return self.path / f"space{suffix}"
+    @property
+    def space(self) -> str:
+        """A built-in space's name, or the path of the run's copy of the user's space or table."""
+        name = self.config["settings"]["space"]
+        return str(self.path / f"space{Path(name).suffix}") if Path(name).suffix else name
 
     def card(self, model: int) -> dict[str, Any]:
         """Everything about a delivered model but its weights."""
@@ -223,9 +229,11 @@ def _write_json(path: Path, value: object) -> None:
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    try:
-        lock = FileLock(os.fspath(path / LOCK)).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"another process is working on {path}: wait for it to end") from None
+    with writing_to(path):
+        path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(path / LOCK).acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"another process is working on {path}: wait for it to end") from None
     with lock:
         yield

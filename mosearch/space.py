@@ -1,10 +1,15 @@
-"""Genes, genomes and the part of a search space that the search sees."""
+"""Genes, genomes, and the contract that every search space keeps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from mosearch.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import nn
 
 Genome = tuple[int, ...]
 """One choice index a gene."""
@@ -55,3 +60,64 @@ class Space:
             if not part.isdecimal() or int(part) >= len(gene.choices):
                 raise InputError(f"gene {gene.name} is {part!r}: use 0 to {len(gene.choices) - 1}")
         return self.repair(tuple(map(int, parts)))
+
+
+class NetworkSpace(Space):
+    """A space of classifiers. Only `build` is required.
+
+    Attributes:
+        largest: A genome whose network holds every other's weights under the same names. Given
+            one, the space can share weights: a smaller tensor is the leading corner of the
+            larger one, except as `columns` says.
+        baseline: The reference network that results are shown beside, called `baseline_name`.
+        named: Genomes that `parse` knows by name.
+        settled: The options that make this same space again, whatever the defaults become.
+        description: One line for the run's plan.
+    """
+
+    largest: Genome | None = None
+    baseline: Genome | None = None
+    baseline_name = "baseline"
+    description = ""
+
+    def __init__(self, genes: Sequence[Gene]) -> None:
+        super().__init__(genes)
+        self.named: dict[str, Genome] = {}
+        self.settled: dict[str, Any] = {}
+
+    def build(self, genome: Genome) -> "nn.Module":
+        """A new network from standardised N×C×H×W images to class scores."""
+        raise NotImplementedError
+
+    def accelerate(self, network: "nn.Module") -> "nn.Module":
+        """Turn a built network into a faster one with the same weights, names and results."""
+        return network
+
+    def columns(self, genome: Genome) -> dict[str, list[int]]:
+        """By module name, which of the largest network's input channels the module keeps."""
+        return {}
+
+    def at_level(self, level: float | np.ndarray, rng: np.random.Generator | None = None) -> Genome:
+        """Ordered genes that far (0 to 1) through their choices; the rest first, or random."""
+        sizes = np.array(self.sizes)
+        ordered = np.clip(np.floor(level * sizes), 0, sizes - 1)
+        others = rng.integers(sizes) if rng else 0
+        chosen = np.where([gene.ordered for gene in self.genes], ordered, others)
+        return self.repair(tuple(chosen.astype(int).tolist()))
+
+    def sample(self, rng: np.random.Generator) -> Genome:
+        """A genome for shared weights to train on. Unlike uniform ones, these span all costs."""
+        return self.at_level(rng.random() + rng.normal(0, 0.25, len(self.genes)), rng)
+
+    def starts(self) -> list[Genome]:
+        if not any(gene.ordered for gene in self.genes):
+            return []
+        return list(dict.fromkeys(self.at_level(level) for level in np.linspace(0, 1, 8)))
+
+    def diagram(self, genome: Genome) -> list[dict[str, Any]]:
+        """The architecture as rows of nodes and edges, for the report."""
+        nodes = [f"{name}: {value}" for name, value in self.values(genome).items()]
+        return [{"title": "genes", "nodes": nodes, "edges": []}]
+
+    def parse(self, text: str) -> Genome:
+        return self.named.get(text) or super().parse(text)

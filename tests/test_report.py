@@ -8,13 +8,13 @@ import pytest
 from PIL import Image
 
 from mosearch.errors import InputError
-from mosearch.report.front import front_figure
-from mosearch.report.latency import retimed
-from mosearch.report.models import list_models
-from mosearch.report.page import write_report
-from mosearch.report.results import read
-from mosearch.report.sheet import contact_sheet
-from mosearch.report.statistics import interval, per_class
+from mosearch.reporting.front import front_figure
+from mosearch.reporting.latency import retimed
+from mosearch.reporting.models import list_models
+from mosearch.reporting.page import write_report
+from mosearch.reporting.results import read
+from mosearch.reporting.sheet import contact_sheet
+from mosearch.reporting.statistics import interval, per_class
 from mosearch.runs import Run, Trial
 
 AWKWARD = ["<b>", "=1+1", "$x$", "</script>", "$\\nope$", "größe 猫"]
@@ -255,7 +255,7 @@ def test_the_contact_sheet_shows_true_grey_levels_side_by_side(tmp_path):
 
 def test_reports_need_no_torch_and_statistics_no_matplotlib():
     check = (
-        "import sys, mosearch.report.statistics; assert 'matplotlib' not in sys.modules;"
-        "import mosearch.report.page; assert 'torch' not in sys.modules"
+        "import sys, mosearch.reporting.statistics; assert 'matplotlib' not in sys.modules;"
+        "import mosearch.reporting.page; assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", check], check=True)

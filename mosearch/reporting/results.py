@@ -8,7 +8,7 @@ from typing import Any
 from mosearch import pareto
 from mosearch.errors import InputError
 from mosearch.objectives import LABELS, Objectives
-from mosearch.report.style import COLOURS
+from mosearch.reporting.style import COLOURS
 from mosearch.runs import Row, Run
 
 

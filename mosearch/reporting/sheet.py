@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mosearch.files import write_atomically
-from mosearch.report.style import MUTED, render, shorten, styled
+from mosearch.reporting.style import MUTED, render, shorten, styled
 
 COLUMNS = 6
 SIDE, GAP, CAPTION, HEADING = 0.72, 0.06, 0.24, 0.42  # inches

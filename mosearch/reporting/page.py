@@ -12,12 +12,12 @@ from matplotlib.figure import Figure
 from mosearch.errors import InputError, unknown
 from mosearch.files import write_atomically
 from mosearch.objectives import show
-from mosearch.report.front import front_figure, shown_costs
-from mosearch.report.latency import retimed
-from mosearch.report.models import Model, headings, list_models
-from mosearch.report.progress import generations_figure, proxy_figure
-from mosearch.report.results import Results, caveat, read
-from mosearch.report.style import METADATA, render, shorten, styled
+from mosearch.reporting.front import front_figure, shown_costs
+from mosearch.reporting.latency import retimed
+from mosearch.reporting.models import Model, headings, list_models
+from mosearch.reporting.progress import generations_figure, proxy_figure
+from mosearch.reporting.results import Results, caveat, read
+from mosearch.reporting.style import METADATA, render, shorten, styled
 from mosearch.runs import Run
 
 
@@ -53,11 +53,8 @@ def write_report(
         files[f"generations.{image_format}"] = render(generations, image_format)
     page = folder / runs[0].page_file.with_stem(runs[0].page_file.stem + suffix).name
     files[page.name] = _page(results, subtitle, front, generations).encode()
-    try:
-        for name, content in files.items():
-            write_atomically(folder / name, content)
-    except OSError as error:
-        raise InputError(f"can't write in {folder} ({error}): choose another --out") from None
+    for name, content in files.items():
+        write_atomically(folder / name, content)
     return page
 
 
@@ -70,7 +67,7 @@ def _describe(results: list[Results]) -> str:
 
 def _page(results: list[Results], subtitle: str, front: Figure, generations: Figure | None) -> str:
     environment = Environment(
-        loader=PackageLoader("mosearch.report"),
+        loader=PackageLoader("mosearch.reporting"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from mosearch.objectives import COSTS, show
-from mosearch.report.style import MUTED, shorten
+from mosearch.reporting.style import MUTED, shorten
 
 # Inches. Margins are fixed because a layout engine doubles the time to draw, and would move the
 # points from under the page's hover targets.

@@ -11,9 +11,9 @@ from matplotlib.lines import Line2D
 
 from mosearch import pareto
 from mosearch.objectives import show
-from mosearch.report.axes import add_legend, panels, scale_cost, score_range
-from mosearch.report.results import Results, label
-from mosearch.report.style import ACCENT, ALERT, INK, MUTED
+from mosearch.reporting.axes import add_legend, panels, scale_cost, score_range
+from mosearch.reporting.results import Results, label
+from mosearch.reporting.style import ACCENT, ALERT, INK, MUTED
 from mosearch.runs import Row
 
 MARKS: dict[str, dict[str, Any]] = {

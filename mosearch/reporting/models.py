@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mosearch.objectives import QUALITIES, show
-from mosearch.report.results import Results, label
-from mosearch.report.statistics import interval, per_class
+from mosearch.reporting.results import Results, label
+from mosearch.reporting.statistics import interval, per_class
 from mosearch.runs import Row
 
 MATRIX_CLASSES, LISTED_CLASSES = 20, 100

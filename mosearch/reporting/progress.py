@@ -9,10 +9,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from mosearch.report.axes import add_legend, panels, score_range
-from mosearch.report.front import MARKS
-from mosearch.report.results import Results, label
-from mosearch.report.style import MUTED
+from mosearch.reporting.axes import add_legend, panels, score_range
+from mosearch.reporting.front import MARKS
+from mosearch.reporting.results import Results, label
+from mosearch.reporting.style import MUTED
 
 
 def generations_figure(results: Sequence[Results], subtitle: str) -> Figure | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mosearch import pareto
 from mosearch.errors import InputError
-from mosearch.report.results import Results
+from mosearch.reporting.results import Results
 
 COLUMNS = ("id", "genome", "latency")
 NUMBER = re.compile(r"\+?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?")

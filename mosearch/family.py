@@ -1,0 +1,65 @@
+"""A family makes a search space to fit the data and budget, and knows its paper's protocol."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, ConfigDict
+
+from mosearch.recipe import Recipe
+from mosearch.space import NetworkSpace
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+SIZES = 8  # steps from the smallest version of a space to the largest
+
+
+class Options(BaseModel):
+    """The settings that belong to one family."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What a space is made for."""
+
+    shape: tuple[int, int, int]  # height, width, channels
+    classes: int
+    shaped: bool = False  # costs matter, so widths and depths are genes too
+    size: int = 0  # below SIZES; decides the options that the user left open
+    image_size: int | None = None  # as the user asked
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """A paper's search: its settings, and how each stage trains."""
+
+    settings: Mapping[str, Any]
+    options: Mapping[str, Any]
+    candidate: Recipe
+    final: Callable[[str], Recipe]  # by the data's name
+    base: Recipe | None = None
+
+
+@dataclass(frozen=True)
+class NamedModel:
+    """A network from a paper."""
+
+    options: Mapping[str, Any]
+    genome: str
+    recipe: Mapping[str, Any] = field(default_factory=dict)  # changes to the paper's final recipe
+
+
+@dataclass(frozen=True)
+class Family:
+    make: Callable[[Brief, Any], NetworkSpace]
+    options: type[Options] = Options
+    sized: bool = False  # whether `Brief.size` matters
+    ga: Mapping[str, Any] = field(default_factory=dict)  # departures from `GaSettings`
+    paper: Protocol | None = None
+    models: Mapping[str, NamedModel] = field(default_factory=dict)
+    # From a published network's weights to our options for it and the weights under our names.
+    adopt: "Callable[[dict[str, Tensor]], tuple[dict[str, Any], dict[str, Tensor]]] | None" = None
+    suggested_weights: str | None = None

@@ -1,0 +1,1 @@
+"""Training, scoring and deploying networks. Knows no GA and no space by name."""

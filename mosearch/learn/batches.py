@@ -1,0 +1,123 @@
+"""Images on the device, shuffled and augmented a batch at a time."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mosearch.data import Split
+from mosearch.recipe import Recipe
+
+PIXELS_A_PASS = 256 * 32 * 32  # larger batches fall out of a CPU's cache
+GPU_FACTOR = 16
+
+
+class Normalise(nn.Module):
+    """Bytes, N×H×W×C, to the standardised channels-last floats that networks read."""
+
+    scale: Tensor
+    offset: Tensor
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.register_buffer("scale", 1 / torch.tensor(std, dtype=torch.float32))
+        self.register_buffer("offset", -torch.tensor(mean, dtype=torch.float32) * self.scale)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        # Whole rows at once: broadcasting over three channels doesn't vectorise.
+        width = pixels.shape[2]
+        rows = pixels.flatten(2).float() * self.scale.repeat(width) + self.offset.repeat(width)
+        return rows.reshape(pixels.shape).permute(0, 3, 1, 2)
+
+
+class Batches:
+    """One split, ready for a network. A GPU holds it whole if that takes under half its memory."""
+
+    def __init__(self, split: Split, normalise: Normalise, device: torch.device) -> None:
+        self.split, self.device = split, device
+        self.normalise = normalise.to(device)
+        self.labels = torch.tensor(split.labels, device=device)
+        pixels = PIXELS_A_PASS * (1 if device.type == "cpu" else GPU_FACTOR)
+        self.pass_size = int(np.clip(pixels // math.prod(split.pixels.shape[1:3]), 32, 4096))
+        self.held = None
+        size = len(split) * split.pixels[0].size
+        if device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] / 2:
+            self.held = torch.from_numpy(split.take(np.arange(len(split)))).to(device)
+
+    def __len__(self) -> int:
+        return len(self.split)
+
+    def pixels(self, positions: np.ndarray) -> Tensor:
+        if self.held is not None:
+            return self.held[self._sent(positions)]
+        return self._sent(self.split.take(positions))
+
+    def plain(self, count: int | None = None) -> Iterator[Tensor]:
+        """The first `count` images, in order."""
+        count = min(count or len(self), len(self))
+        for start in range(0, count, self.pass_size):
+            yield self.normalise(self.pixels(np.arange(start, min(start + self.pass_size, count))))
+
+    def training(self, recipe: Recipe, seed: int, step: int) -> tuple[Tensor, Tensor]:
+        """A step's batch. It depends on the seed and step alone, so training resumes exactly."""
+        size = min(recipe.batch, len(self))
+        epoch, slot = divmod(step, len(self) // size)
+        positions = _order(seed, epoch, len(self))[slot * size : (slot + 1) * size]
+        rng = np.random.default_rng([seed, step])
+        if recipe.balanced:
+            positions = self._class_shares.searchsorted(rng.random(size)).clip(max=len(self) - 1)
+        # Each image alternates between its two sides from one epoch to the next.
+        flipped = (_order(seed, -1, len(self))[positions] + epoch) % 2 == 1
+        images = self.augmented(positions, flipped, recipe, rng)
+        return images, self.labels[self._sent(positions)]
+
+    def augmented(
+        self, positions: np.ndarray, flipped: np.ndarray, recipe: Recipe, rng: np.random.Generator
+    ) -> Tensor:
+        pixels = self.pixels(positions)
+        count, height, width, channels = pixels.shape
+        rows, columns = (_shifted(side, count, recipe.shift, rng) for side in (height, width))
+        if recipe.flip:
+            columns = np.where(flipped[:, None], columns[:, ::-1], columns)
+        starts = (np.arange(count)[:, None] * height + rows.clip(0, height - 1)) * width
+        source = self._sent(starts)[:, :, None] + self._sent(columns.clip(0, width - 1))[:, None]
+        moved = pixels.view(-1, channels).index_select(0, source.flatten())
+        images = self.normalise(moved.view_as(pixels))
+        if recipe.blank_edges:
+            inside = (rows >= 0) & (rows < height), (columns >= 0) & (columns < width)
+            images = images * self._rectangles(*inside)
+        if recipe.cutout:
+            cut = (_window(side, count, recipe.cutout, rng) for side in (height, width))
+            images = images * ~self._rectangles(*cut)
+        return images
+
+    @cached_property
+    def _class_shares(self) -> np.ndarray:
+        """The images' cumulative chances when every class has the same."""
+        weights = 1 / np.bincount(self.split.labels)[self.split.labels]
+        return weights.cumsum() / weights.sum()
+
+    def _rectangles(self, rows: np.ndarray, columns: np.ndarray) -> Tensor:
+        return self._sent(rows)[:, None, :, None] & self._sent(columns)[:, None, None, :]
+
+    def _sent(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device, non_blocking=self.device.type == "cuda")
+
+
+@lru_cache(maxsize=4)
+def _order(seed: int, epoch: int, count: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch + 1, count]).permutation(count)
+
+
+def _shifted(side: int, count: int, share: float, rng: np.random.Generator) -> np.ndarray:
+    reach = int(side * share + 0.5)
+    return np.arange(side) + rng.integers(-reach, reach + 1, (count, 1))
+
+
+def _window(side: int, count: int, share: float, rng: np.random.Generator) -> np.ndarray:
+    length = round(side * share)
+    offsets = np.arange(side) - rng.integers(0, side, (count, 1)) + length // 2
+    return (offsets >= 0) & (offsets < length)

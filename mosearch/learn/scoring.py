@@ -1,0 +1,68 @@
+"""A network's accuracy, and the BN statistics that it needs first."""
+
+import math
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from mosearch.learn.batches import Batches
+from mosearch.learn.device import fast_precision
+from mosearch.learn.loop import Diverged
+from mosearch.objectives import Metrics
+
+
+@dataclass(frozen=True)
+class Score:
+    metrics: Metrics  # acc, balanced_acc and loss
+    confusion: list[list[int]]  # [true, predicted, count], without the zeros
+
+
+@torch.no_grad()
+def recompute_statistics(network: nn.Module, batches: Batches, images: int) -> None:
+    """Set each BN's statistics to the mean over some training images, as validation sees them."""
+    norms = {m: m.momentum for m in network.modules() if isinstance(m, _BatchNorm)}
+    if not norms:
+        return
+    network.eval()
+    for norm in norms:
+        norm.train().reset_running_stats()
+    count = min(images, len(batches))
+    for number, positions in enumerate(
+        np.array_split(np.arange(count), max(1, count // batches.pass_size)), 1
+    ):
+        for norm in norms:
+            norm.momentum = 1 / number
+        with fast_precision(batches.device):
+            network(batches.normalise(batches.pixels(positions)))
+    for norm, momentum in norms.items():
+        norm.eval().momentum = momentum
+
+
+@torch.no_grad()
+def score(
+    network: nn.Module, batches: Batches, images: int | None = None, *, exact: bool = False
+) -> Score:
+    """Score the first images of a split: in float32 if `exact`, as a deployed model would run."""
+    network.eval()
+    with nullcontext() if exact else fast_precision(batches.device):
+        outputs = [network(x) for x in batches.plain(images)]
+    scores: Tensor = torch.cat(outputs).float()
+    labels = batches.labels[: len(scores)]
+    loss = F.cross_entropy(scores, labels).item()
+    if not math.isfinite(loss):
+        raise Diverged(f"the validation loss was {loss}")
+    truth, predicted = labels.cpu().numpy(), scores.argmax(1).cpu().numpy()
+    right, totals = np.bincount(truth, truth == predicted), np.bincount(truth)
+    pairs, counts = np.unique(np.stack([truth, predicted], 1), axis=0, return_counts=True)
+    metrics = {
+        "acc": 100 * right.sum() / len(truth),
+        "balanced_acc": 100 * np.mean(right[totals > 0] / totals[totals > 0]),
+        "loss": loss,
+    }
+    rounded = {name: round(float(value), 4) for name, value in metrics.items()}
+    return Score(rounded, np.column_stack([pairs, counts]).tolist())

@@ -1,0 +1,1 @@
+"""The only place where spaces, search, training and the run folder meet."""

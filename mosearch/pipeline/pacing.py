@@ -1,0 +1,109 @@
+"""Timing a few steps of each kind of work, so that a plan can be fitted to this machine."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from statistics import mean
+
+import numpy as np
+from torch import nn
+
+from mosearch.learn.device import wait_for
+from mosearch.learn.loop import Diverged
+from mosearch.learn.scoring import score
+from mosearch.learn.trainer import STATISTICS_IMAGES, Task, Trainer
+from mosearch.pipeline.costing import CAREFUL_SECONDS, Costing
+from mosearch.plan import Pace
+from mosearch.recipe import Recipe
+from mosearch.space import Genome, NetworkSpace
+
+EXPORT_SECONDS = 1.5  # about what torch's ONNX exporter takes for a small network
+
+
+class _Enough(Exception):
+    pass
+
+
+def typical(space: NetworkSpace) -> list[Genome]:
+    """A few genomes whose mean cost is like a front's."""
+    rng = np.random.default_rng(0)
+    return list(
+        dict.fromkeys(
+            space.at_level(level + rng.normal(0, 0.1, len(space.genes)), rng)
+            for level in (0.3, 0.6, 0.9)
+        )
+    )
+
+
+def base_step_seconds(trainer: Trainer, recipe: Recipe, shared: bool) -> float:
+    return _step_seconds(
+        trainer,
+        lambda on_step: trainer.train_base(recipe, 1000, 0, shared=shared, on_step=on_step),
+        1.0,
+    )
+
+
+def candidate_pace(costing: Costing, genomes: Sequence[Genome], recipe: Recipe) -> Pace:
+    """The mean pace of these genomes' networks."""
+    paces = [_pace(costing, genome, recipe) for genome in genomes]
+    return Pace(
+        0,
+        *(
+            mean(getattr(p, name) for p in paces)
+            for name in ("step", "candidate", "image", "finalist")
+        ),
+    )
+
+
+def _pace(costing: Costing, genome: Genome, recipe: Recipe) -> Pace:
+    trainer = costing.trainer
+    task = Task(genome, recipe, 1000, 1, 0)
+    step = _step_seconds(trainer, lambda on_step: trainer.evaluate(task, on_step=on_step), 0.15)
+    costing.all(genome)  # the first call imports libraries
+    costing.counted.cache_clear()
+    counting = _seconds(lambda: costing.all(genome))
+    building = _seconds(lambda: trainer.network(genome))
+    count = min(trainer.validation.pass_size, len(trainer.validation))
+
+    def image_seconds(network: nn.Module, exact: bool) -> float:
+        return (
+            min(
+                _seconds(lambda: score(network, trainer.validation, count, exact=exact))
+                for _ in range(2)
+            )
+            / count
+        )
+
+    exact = image_seconds(trainer.network(genome), True)
+    image = image_seconds(trainer.space.accelerate(trainer.network(genome)), False)
+    quick, full = (1.5 * image * min(n, len(trainer.training)) for n in STATISTICS_IMAGES)
+    scoring = exact * (2 * len(trainer.validation) + trainer.data.test_images)
+    timing = costing.timed * (1.4 * CAREFUL_SECONDS + EXPORT_SECONDS * (costing.runtime == "onnx"))
+    return Pace(0, step, counting + building + quick, image, 3 * building + full + scoring + timing)
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    with suppress(Diverged):
+        work()
+    return time.perf_counter() - started
+
+
+def _step_seconds(
+    trainer: Trainer, train: Callable[[Callable[[int], None]], object], seconds: float
+) -> float:
+    """Run the same few steps twice, and time the second go: the first compiles their kernels."""
+    most = 10
+    for _ in range(2):
+        times: list[float] = []
+
+        def on_step(done: int, times: list[float] = times, most: int = most) -> None:
+            wait_for(trainer.device)
+            times.append(time.perf_counter())
+            if done >= most or (done > 1 and times[-1] - times[0] > seconds):
+                raise _Enough
+
+        with suppress(_Enough):
+            train(on_step)
+        most = len(times)
+    return (times[-1] - times[0]) / (len(times) - 1)

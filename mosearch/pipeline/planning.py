@@ -1,0 +1,218 @@
+"""Starting a search over networks: size the space, fit the plan, and create the run."""
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from mosearch import plan as planner
+from mosearch import spaces
+from mosearch.config import Settings, checked
+from mosearch.data import Dataset
+from mosearch.errors import InputError, unknown
+from mosearch.family import SIZES, Family
+from mosearch.learn.device import hardware
+from mosearch.learn.trainer import Trainer
+from mosearch.objectives import COSTS
+from mosearch.pipeline import pacing, setup
+from mosearch.pipeline.costing import Costing, Functions
+from mosearch.pipeline.job import new_run, refuse_limit, with_algorithm
+from mosearch.pipeline.networks import REPORT_SECONDS, NetworkJob
+from mosearch.plan import Pace, Plan
+from mosearch.recipe import Recipe
+from mosearch.reporting.console import Monitor, duration
+from mosearch.workers import Pool
+
+FINALISTS = 2, 10  # for one objective, and for a front
+EVALUATIONS = {"shared": 120, "baseline": 40, "parent": 40, "scratch": 40}
+SCORE_IMAGES = 2000
+TOLERANCE = 1.15
+
+
+def start(
+    command: str, s: Settings, path: Path, monitor: Monitor, functions: Functions, pool: Pool
+) -> NetworkJob:
+    family = spaces.family(s.space)
+    s = _with_preset(s.changed(data=setup.located(s.data)), family, command)
+    checked(family.options, s.options)
+    for name in set(s.aim().counted) - {*COSTS, *functions}:
+        raise unknown("objective or limit", name, ["acc", "balanced_acc", *COSTS, *functions])
+    device, published = setup.use_device(s), None
+    if s.weights:
+        options, published = setup.adopt_weights(family, s.weights)
+        s = s.changed(options=s.options | options, weights=setup.located(s.weights))
+    data, test = setup.load_data(s)
+    aim = s.aim("balanced_acc" if data.imbalanced and not s.preset else "acc")
+    s = with_algorithm(s, aim, command, family.ga).filled(shapes=bool(aim.counted) and not s.preset)
+
+    def costing_at(size: int | None) -> Costing:
+        space = setup.make_space(family, s.changed(size=size), data.shape, len(data.classes))
+        return Costing(Trainer(space, data, device), aim, s.runtime, functions)
+
+    first = costing_at(s.size).trainer
+    setup.check_network(first)
+    if published:
+        setup.check_fit(first, published, s.weights or "")
+    shares = first.space.largest is not None
+    del first
+    s = s.filled(fitness="shared" if shares else "scratch")
+    if (s.fitness != "scratch" and not shares) or (s.weights and s.fitness == "scratch"):
+        raise InputError(
+            "--weights are inherited, which --fitness scratch rules out"
+            if s.weights
+            else f"--fitness {s.fitness} inherits weights: give the space a LARGEST genome"
+        )
+    recipes = setup.choose_recipes(s, family, data, s.fitness != "scratch")
+    setup.introduce(data, s, family, recipes.base, monitor)
+    if s.size is None and family.sized and not s.preset:
+        s = s.changed(size=_size(s, data, device.type != "cpu", recipes, costing_at))
+    costing = costing_at(s.size)
+    space = costing.trainer.space
+    s = s.changed(options=space.settled)
+    within = _within_limits(costing)
+
+    plan = _unbudgeted(s, recipes, data, math.prod(space.sizes))
+    pace = pacing.candidate_pace(costing, pacing.typical(space), recipes.candidate).shared_by(
+        pool.speedup
+    )
+    if plan.base_steps:
+        pace = replace(
+            pace,
+            base_step=pacing.base_step_seconds(
+                costing.trainer, recipes.base, s.fitness == "shared"
+            ),
+        )
+    if s.budget:
+        plan = _budgeted(plan, s, pace, monitor, math.prod(space.sizes), len(data.validation))
+    run = new_run(
+        path, command, s, family.ga, s.space if spaces.is_file(s.space) else None,
+        data=data.describe(), plan=asdict(plan), recipes=asdict(recipes), within_limits=within,
+        hardware=hardware(device) + (f"; latency in {costing.describe_runtime()}" if costing.timed else ""),
+    )  # fmt: skip
+    return NetworkJob(run, monitor, costing, test, pool, pace, s.budget)
+
+
+def _with_preset(s: Settings, family: Family, command: str) -> Settings:
+    if not s.preset:
+        return s
+    if not family.paper or s.weights:
+        raise InputError("--preset paper is for gadnet and hdam, without --weights")
+    defaults = dict(family.paper.settings)
+    if s.budget or s.evaluations or command == "tune":
+        del defaults["generations"]
+    return s.filled(**defaults).changed(options={**family.paper.options, **s.options})
+
+
+def _size(
+    s: Settings,
+    data: Dataset,
+    gpu: bool,
+    recipes: setup.Recipes,
+    costing_at: Callable[[int], Costing],
+) -> int:
+    """The largest size that the data deserves, the limits leave room for and the budget can train."""
+    usual = planner.size_for(len(data.train), gpu, False)
+    top = planner.size_for(len(data.train), gpu, bool(s.budget))
+    if s.weights:
+        usual, top = (SIZES - 1 if gpu else 2), (SIZES - 1 if gpu or s.budget else 2)
+
+    def oversized(size: int) -> bool:
+        """Whether even the next size down goes well past a limit, or this one can't keep it."""
+        costing, below = costing_at(size), costing_at(size - 1)
+        space = costing.trainer.space
+        return (
+            costing.aim.excess(
+                costing.all(space.starts()[0] if space.starts() else space.at_level(0))
+            )
+            > 0
+            or below.aim.excess(below.all(below.trainer.space.at_level(1))) > 0.5
+        )
+
+    while s.limit and top and oversized(top):
+        top -= 1
+    if not s.budget:
+        return top
+    wanted = planner.full_training(setup.steps_for(1, recipes.base, data), bool(s.weights))
+    share = planner.SHARES[s.fitness or ""][0] or 0.1
+
+    def room(size: int) -> float:
+        """The steps that the budget buys, over those that a full training takes."""
+        step = pacing.base_step_seconds(
+            costing_at(size).trainer, recipes.base, s.fitness == "shared"
+        )
+        return (s.budget or 0) * share / step / wanted
+
+    size = min(usual, top)
+    spare = room(size)
+    while spare < planner.LEAST_TRAINING and size:
+        size -= 1
+        spare = room(size)
+    while (
+        size < top
+        and spare > planner.NEXT_SIZE * planner.LEAST_TRAINING
+        and (spare := room(size + 1)) >= planner.LEAST_TRAINING
+    ):
+        size += 1
+    return size
+
+
+def _within_limits(costing: Costing) -> str | None:
+    """One genome that keeps the limits, for the search to start from."""
+    if not costing.aim.limits:
+        return None
+    genome, costs = costing.cheapest()
+    for name, limit in costing.aim.limits.items():
+        if costs[name] > limit:
+            raise refuse_limit(name, limit, costs[name])
+    return costing.trainer.space.format(genome)
+
+
+def _unbudgeted(s: Settings, recipes: setup.Recipes, data: Dataset, genomes: int) -> Plan:
+    """A plan that depends on the data alone, so that a seed gives the same run every time."""
+    full = planner.full_training(setup.steps_for(1, recipes.base, data), bool(s.weights))
+
+    def steps(epochs: float | None, recipe: Recipe, default: int) -> int:
+        epochs = recipe.epochs if epochs is None else epochs
+        return default if epochs is None else setup.steps_for(epochs, recipe, data)
+
+    fitness, validation = s.fitness or "", len(data.validation)
+    open_ended = s.generations is None and not s.evaluations
+    plan = Plan(
+        base_steps=steps(s.base_epochs, recipes.base, full)
+        if fitness in ("shared", "baseline")
+        else 0,
+        evaluations=EVALUATIONS[fitness] if open_ended else s.evaluations,
+        candidate_steps=0
+        if fitness == "shared"
+        else steps(s.candidate_epochs, recipes.candidate, full // 12),
+        score_images=min(validation, s.score_images or (validation if s.preset else SCORE_IMAGES)),
+        finalists=s.finalists
+        or (1 if s.preset and not s.aim().costs else FINALISTS[bool(s.aim().costs)]),
+        final_steps=steps(s.epochs, recipes.final, full if fitness == "scratch" else full // 4),
+    )
+    return planner.with_rechecks(plan, s, genomes, validation)
+
+
+def _budgeted(
+    plan: Plan, s: Settings, pace: Pace, monitor: Monitor, genomes: int, validation: int
+) -> Plan:
+    assert s.budget
+    spent = monitor.elapsed + REPORT_SECONDS
+    plan = planner.fit(
+        plan,
+        s,
+        pace,
+        s.budget - spent,
+        genomes,
+        validation,
+        {"base", "fidelity", "search", "recheck", "final"},
+    )
+    total = spent + sum(
+        plan.seconds(pace, planner.expected_evaluations(plan, s, genomes), validation).values()
+    )
+    if total > s.budget * TOLERANCE:
+        raise InputError(
+            f"a budget of {duration(s.budget)} is too short: this search needs {duration(total)} or "
+            "more here. Raise --budget, or ask for less"
+        )
+    return plan

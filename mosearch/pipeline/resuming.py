@@ -1,0 +1,68 @@
+"""Reopening an unfinished run over networks."""
+
+import math
+from dataclasses import replace
+
+from mosearch import plan as planner
+from mosearch.config import Settings
+from mosearch.errors import InputError
+from mosearch.learn.trainer import Trainer
+from mosearch.objectives import COSTS
+from mosearch.pipeline import pacing, setup
+from mosearch.pipeline.costing import Costing, Functions
+from mosearch.pipeline.networks import REPORT_SECONDS, NetworkJob
+from mosearch.pipeline.training import TrainingJob
+from mosearch.reporting.console import Monitor
+from mosearch.runs import Run
+from mosearch.workers import Pool
+
+
+def reopen(
+    run: Run, s: Settings, monitor: Monitor, functions: Functions, pool: Pool, budget: float | None
+) -> NetworkJob:
+    """`s` is the run's settings with this machine's data path, device and workers."""
+    for name in set(run.objectives.counted) - {*COSTS, *functions}:
+        raise InputError(
+            f"this run has your own objective {name}: pass it to mosearch.resume(run, objectives=[{name}])"
+        )
+    family = setup.stored_family(run, monitor)
+    data, test = setup.reload_data(run, s)
+    space = setup.make_space(family, s, data.shape, len(data.classes))
+    costing = Costing(
+        Trainer(space, data, setup.use_device(s)), run.objectives, s.runtime, functions
+    )
+    recipes, training = setup.Recipes.stored(run), run.config["command"] == "train"
+    genomes = [space.parse(run.config["genome"])] if training else pacing.typical(space)
+    pace = pacing.candidate_pace(costing, genomes, recipes.candidate).shared_by(pool.speedup)
+    job = (TrainingJob if training else NetworkJob)(run, monitor, costing, test, pool, pace, budget)
+    if job.plan.base_steps and not run.work_file("base").exists():
+        job.pace = replace(
+            pace,
+            base_step=pacing.base_step_seconds(
+                costing.trainer, recipes.base, s.fitness == "shared"
+            ),
+        )
+    if budget and run.config["command"] == "search":
+        _refit(job, budget - monitor.elapsed - REPORT_SECONDS)
+    return job
+
+
+def _refit(job: NetworkJob, seconds: float) -> None:
+    """Fit the stages that haven't begun, and an unfinished base training, to a new budget."""
+    begun = {trial.stage for trial in job.run.trials}
+    if begun & {"recheck", "final"}:
+        return  # final training fits itself to the time left
+    stages = set(job.remaining()) | ({"fidelity"} if "search" not in begun else set())
+    plan = planner.fit(
+        job.plan,
+        job.settings,
+        job.pace,
+        seconds,
+        math.prod(job.space.sizes),
+        job.validation,
+        stages,
+    )
+    if plan.evaluations:
+        done = sum(trial.stage == "search" for trial in job.run.trials)
+        plan = replace(plan, evaluations=max(plan.evaluations, done))
+    job.replan(plan)

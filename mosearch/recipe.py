@@ -1,0 +1,30 @@
+"""How a network is trained: optimiser, schedule and augmentation."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are our own recipe; the papers' are in their spaces."""
+
+    optimizer: Literal["muon", "sgd", "adam"] = "muon"
+    rate: float = 0.05
+    batch: int = 128
+    # (share of training done, factor on the rate from there on). None: fall linearly to 0.
+    schedule: tuple[tuple[float, float], ...] | None = None
+    decay: float = 0.0
+    nesterov: bool = True
+    smoothing: float = 0.1
+    flip: bool = True
+    shift: float = 1 / 16  # the largest translation, as a share of the side
+    blank_edges: bool = False  # a shift uncovers the mean colour, not the repeated edge
+    cutout: float = 0.0  # the side of a blanked square, as a share of the image's side
+    balanced: bool = False  # draw each class equally often
+    epochs: float | None = None  # the length that a paper prescribes
+    keep_best: bool = False  # end with the weights of the best epoch on validation data
+
+    def rate_factor(self, done: float) -> float:
+        if self.schedule is None:
+            return min(1.0, (done + 0.005) / 0.03, (1 - done) / 0.8)
+        return [1.0, *(factor for start, factor in self.schedule if done >= start)][-1]

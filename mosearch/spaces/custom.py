@@ -1,0 +1,92 @@
+"""A search space that a user wrote: a Python file with `GENES` and `build`."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from torch import nn
+
+from mosearch.errors import InputError
+from mosearch.family import Brief, Family, Options
+from mosearch.space import Gene, Genome, NetworkSpace
+
+SIGNATURE = "def build(genes, shape, classes)"
+
+
+class CustomSpace(NetworkSpace):
+    """Holds the file's text, not its objects, so that it can be sent to a worker."""
+
+    def __init__(self, source: bytes, filename: str, brief: Brief) -> None:
+        self.source, self.filename, self.brief = source, filename, brief
+        names = _executed(source, filename)
+        super().__init__(_genes(names.get("GENES"), filename))
+        try:
+            inspect.signature(names.get("build")).bind(1, 2, 3)  # type: ignore[arg-type]
+        except TypeError:
+            raise InputError(f"{filename} needs a function `{SIGNATURE}`") from None
+        self.baseline, self.largest = (
+            self._genome(names.get(k), k) for k in ("BASELINE", "LARGEST")
+        )
+        self.description = f"{Path(filename).name}; {len(self.genes)} genes"
+
+    def _genome(self, values: Mapping[str, Any] | None, source: str) -> Genome | None:
+        try:
+            return (
+                None
+                if values is None
+                else tuple(g.choices.index(values[g.name]) for g in self.genes)
+            )
+        except (KeyError, ValueError, TypeError):
+            raise InputError(
+                f"{source} in {self.filename} must give one of its choices for each gene"
+            ) from None
+
+    def repair(self, genome: Genome) -> Genome:
+        repair = _executed(self.source, self.filename).get("repair")
+        return (repair and self._genome(repair(self.values(genome)) or {}, "repair")) or genome
+
+    def build(self, genome: Genome) -> nn.Module:
+        height, width, channels = self.brief.shape
+        build = _executed(self.source, self.filename)["build"]
+        network = build(self.values(genome), (channels, height, width), self.brief.classes)
+        if not isinstance(network, nn.Module):
+            raise InputError(f"build in {self.filename} must return an nn.Module, not {network!r}")
+        return network
+
+
+def family(path: Path) -> Family:
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"can't read {path} ({error.strerror}): check the path") from None
+
+    def make(brief: Brief, options: Options) -> NetworkSpace:
+        return CustomSpace(source, str(path), brief)
+
+    return Family(make)
+
+
+@cache
+def _executed(source: bytes, filename: str) -> dict[str, Any]:
+    name = f"mosearch_space_{hashlib.sha256(source).hexdigest()[:12]}"
+    module = sys.modules[name] = ModuleType(name)  # dataclasses look their module up
+    module.__file__ = filename
+    exec(compile(source, filename, "exec"), vars(module))
+    return vars(module)
+
+
+def _genes(declared: object, filename: str) -> list[Gene]:
+    if not isinstance(declared, Mapping) or not declared:
+        raise InputError(f'{filename} needs its genes, such as GENES = {{"width": [16, 32, 64]}}')
+    genes = []
+    for name, choices in declared.items():
+        if isinstance(choices, str) or not isinstance(choices, Sequence) or not choices:
+            raise InputError(f"gene {name!r} in {filename} needs a list of choices")
+        numeric = all(isinstance(choice, int | float) for choice in choices)
+        genes.append(Gene(name, tuple(choices), numeric and list(choices) == sorted(choices)))
+    return genes
