@@ -9,7 +9,7 @@ from mosearch import pareto
 BUDGETS = 64  # for each cost objective
 BANDS = 5
 MARGIN = pareto.REFERENCE - 1
-CAUTION = 2  # power of the chance of keeping the limits: a rejection wastes a count of the costs
+CAUTION = 3  # power of the chance of keeping the limits: a rejection wastes a count of the costs
 
 
 class Improvement:

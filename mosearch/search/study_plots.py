@@ -69,7 +69,7 @@ def _contour(axes: Axes, trials: list[FrozenTrial], names: list[str], measure: s
         axes.plot(places[:, 0], scores, "o")
         axes.set(ylabel=measure)
         return
-    dots = axes.scatter(*places.T, c=scores, edgecolors="white", zorder=2, clip_on=False)
+    dots = axes.scatter(places[:, 0], places[:, 1], c=scores, edgecolors="white", zorder=2)
     axes.figure.colorbar(dots, label=measure)
     if np.ptp(scores) and np.ptp(places, axis=0).all():
         flat = np.column_stack([np.log(p) if g else p for p, g in zip(places.T, logs, strict=True)])

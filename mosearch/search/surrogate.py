@@ -15,6 +15,7 @@ BATCH = 4  # and in later ones, until a twenty-fifth of the evaluations so far i
 PARENTS = 24
 ROUNDS, BROOD = 3, 400  # candidates are bred in rounds, each from the most promising so far
 SHORTLIST = 160
+ELSEWHERE = 1e-9  # the worth of a gain outside the band whose turn it is
 
 
 class Surrogate:
@@ -75,8 +76,10 @@ class Surrogate:
     def _breed(self, parents: list[Genome], count: int) -> list[Genome]:
         """Children near their parents: a third are crossed, and most change only a gene or two."""
         rng, sizes = self._rng, self._problem.sizes
-        X, mates = np.array(parents)[rng.integers(len(parents), size=(2, count))]
-        X = np.where(rng.random(X.shape) < rng.choice([0, 0, 0.5], (count, 1)), mates, X)
+        pairs = np.array(parents)[rng.integers(len(parents), size=(2, count))]
+        X, mates = pairs[0], pairs[1]
+        swapped = rng.random(X.shape) < rng.choice([0, 0, 0.5], (count, 1))
+        X = np.where(swapped, mates, X)
         changes = rng.choice([0, 1, max(2, len(sizes) / 12)], (count, 1))
         return self._problem.genomes(operators.mutated(X, sizes, changes / len(sizes), True, rng))
 
@@ -92,7 +95,7 @@ class Surrogate:
             # Bands take turns, or one where the model is always too hopeful would get every pick.
             self._picks += 1
             gains = improvement.gains(mean, covariance.diagonal(), fits)
-            gain = gains[:, self._picks % improvement.bands] + 1e-9 * gains.sum(axis=1)
+            gain = gains[:, self._picks % improvement.bands] + ELSEWHERE * gains.sum(axis=1)
             pick = int(np.where(left, gain, -np.inf).argmax())
             left[pick] = False
             if self._problem.admits(shortlist[pick]):
