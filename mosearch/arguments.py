@@ -5,28 +5,31 @@ from typing import Any, NoReturn
 
 from mosearch.errors import InputError
 
-OPTIONS: dict[str, dict[str, Any]] = {
-    "--data": {"metavar": "SOURCE", "help": "a folder of images, an .npz, or digits (the default), mnist, fashion-mnist, cifar10, cifar100, svhn"},
-    "--objectives": {"metavar": "LIST", "help": "acc or balanced_acc, then any of flops, params, latency (default: accuracy alone)"},
-    "--limit": {"metavar": "COST=N", "action": "append", "help": "such as flops=20M, params=500k or latency=2ms; repeatable"},
-    "--budget": {"metavar": "TIME", "help": "the whole run's time, such as 90s, 10m or 2h"},
-    "--generations": {"metavar": "N", "help": "generations after the first"},
-    "--evaluations": {"metavar": "N", "help": "genomes to score"},
-    "--preset": {"metavar": "paper", "help": "follow the paper's protocol"},
-    "--algorithm": {"metavar": "NAME", "help": "ga, nsga2, surrogate or random"},
-    "--fitness": {"metavar": "NAME", "help": "shared, baseline, parent or scratch"},
-    "--weights": {"metavar": "NAME_OR_FILE", "help": "start from ImageNet weights, such as timm/densenet121.tv_in1k"},
-    "--image-size": {"metavar": "N", "help": "resize images to N×N"},
-    "--population": {"metavar": "N", "help": "genomes in a generation (default: 20)"},
-    "--seed": {"metavar": "N", "help": "default: 0"},
-    "--device": {"metavar": "D", "help": "such as cpu or cuda:1 (default: CUDA if present)"},
-    "--workers": {"metavar": "N", "help": "evaluate on a local Dask cluster"},
-    "--scheduler": {"metavar": "ADDRESS", "help": "evaluate on your own Dask cluster"},
-    "--out": {"metavar": "RUN", "help": "the run's folder (default: a new one under runs/)"},
-    "--config": {"metavar": "FILE.toml", "help": "settings from a file"},
-    "--set": {"metavar": "KEY=VALUE", "action": "append", "help": "any other setting; repeatable"},
-    "--pick": {"metavar": "best|knee|ID", "help": "which model (default: best)"},
+# Each shared option's placeholder and help.
+OPTIONS = {
+    "--data": ("SOURCE", "a folder of images, an .npz, or a name: digits (the default), mnist, "
+               "fashion-mnist, cifar10, cifar100, svhn"),
+    "--objectives": ("LIST", "acc or balanced_acc, then any of flops, params, latency"),
+    "--limit": ("COST=N", "such as flops=20M, params=500k or latency=2ms; repeatable"),
+    "--budget": ("TIME", "the whole run's time, such as 90s, 10m or 2h"),
+    "--generations": ("N", "generations after the first"),
+    "--evaluations": ("N", "genomes to score"),
+    "--preset": ("paper", "follow the paper's protocol"),
+    "--algorithm": ("NAME", "ga, nsga2, surrogate or random"),
+    "--fitness": ("NAME", "shared, baseline, parent or scratch"),
+    "--weights": ("NAME_OR_FILE", "start from ImageNet weights, such as timm/densenet121.tv_in1k"),
+    "--image-size": ("N", "resize images to N×N"),
+    "--population": ("N", "genomes in a generation (default: 20)"),
+    "--seed": ("N", "default: 0"),
+    "--device": ("D", "such as cpu or cuda:1 (default: CUDA if present)"),
+    "--workers": ("N", "evaluate on a local Dask cluster"),
+    "--scheduler": ("ADDRESS", "evaluate on your own Dask cluster"),
+    "--out": ("RUN", "the run's folder (default: a new one under runs/)"),
+    "--config": ("FILE.toml", "settings from a file"),
+    "--set": ("KEY=VALUE", "any other setting; repeatable"),
+    "--pick": ("best|knee|ID", "which model (default: best)"),
 }  # fmt: skip
+REPEATABLE = ("--limit", "--set")
 SEARCH = [name for name in OPTIONS if name != "--pick"]
 TRAIN = [
     "--pick",
@@ -67,15 +70,14 @@ def parser() -> Parser:
             allow_abbrev=False,
         )
         for argument, text in positional.items():
-            many = argument.endswith("s")
+            many: dict[str, Any] = {"nargs": "+"} if argument.endswith("s") else {}
             sub.add_argument(
-                argument,
-                metavar=argument.removesuffix("s").upper(),
-                help=text,
-                **{"nargs": "+"} if many else {},
-            )  # type: ignore[arg-type]
+                argument, metavar=argument.removesuffix("s").upper(), help=text, **many
+            )
         for option in options:
-            sub.add_argument(option, **OPTIONS[option])
+            metavar, text = OPTIONS[option]
+            action = "append" if option in REPEATABLE else "store"
+            sub.add_argument(option, metavar=metavar, help=text, action=action)
         return sub
 
     command("gadnet", "search a DenseNet's connections and shape", SEARCH)

@@ -108,10 +108,15 @@ def connect(settings: Settings) -> Iterator[Pool]:
                 )
             )
             cluster = LocalCluster(
-                n_workers=settings.workers, threads_per_worker=1, processes=True, host="127.0.0.1",
-                dashboard_address=None, memory_limit=None, silence_logs=logging.CRITICAL,
+                n_workers=settings.workers,
+                threads_per_worker=1,
+                processes=True,
+                host="127.0.0.1",
+                dashboard_address=None,
+                memory_limit=None,
+                silence_logs=logging.CRITICAL,
                 scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-            )  # fmt: skip
+            )
             address = stack.enter_context(cluster).scheduler_address
         try:
             client = stack.enter_context(
@@ -125,7 +130,7 @@ def connect(settings: Settings) -> Iterator[Pool]:
             client.wait_for_workers(1, timeout=CONNECT_SECONDS)
         except TimeoutError:
             raise InputError(
-                f"the scheduler at {address} has no workers: start some with `dask worker {address}`"
+                f"the scheduler at {address} has no workers: run `dask worker {address}`"
             ) from None
         workers = len(client.nthreads())
         speedup = workers

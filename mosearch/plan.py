@@ -81,7 +81,8 @@ def expected_evaluations(plan: Plan, settings: Settings, genomes: int) -> int:
 
 def with_rechecks(plan: Plan, settings: Settings, genomes: int, validation: int) -> Plan:
     """Add the second looks that keep a lucky score from choosing the finalists."""
-    count, steps, rounds = expected_evaluations(plan, settings, genomes), plan.candidate_steps, []
+    count, steps = expected_evaluations(plan, settings, genomes), plan.candidate_steps
+    rounds: list[tuple[int, int]] = []
     if settings.fitness == "scratch" and not settings.preset:
         while len(rounds) < 2 and count > plan.finalists:
             count, steps = max(plan.finalists, count // HALVING), steps * HALVING

@@ -1,5 +1,6 @@
 """Keep a measurement in results/, with its command, commit and hardware."""
 
+import statistics
 import subprocess
 import sys
 from importlib.metadata import version
@@ -29,3 +30,8 @@ def save(name: str, body: str) -> None:
         f"- Hardware: {processor()}; torch {version('torch')}\n",
         encoding="utf-8",
     )
+
+
+def spread(values: list[float], digits: int = 2) -> str:
+    deviation = statistics.stdev(values) if len(values) > 1 else float("nan")
+    return f"{statistics.mean(values):.{digits}f} ± {deviation:.{digits}f}"

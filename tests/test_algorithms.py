@@ -9,9 +9,9 @@ from pymoo.optimize import minimize
 from toy_spaces import Bits, Networks, problem_for, search
 
 from mosearch.errors import InputError
+from mosearch.evolve.problem import FAILED, SearchProblem
+from mosearch.evolve.settings import ALGORITHMS
 from mosearch.objectives import Objectives
-from mosearch.search.problem import FAILED, SearchProblem
-from mosearch.search.settings import ALGORITHMS
 
 every_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
 
@@ -119,6 +119,6 @@ def test_bad_arguments_are_refused():
 
 
 def test_searching_a_table_imports_no_torch():
-    modules = "mosearch.search.tuning, mosearch.search.surrogate, mosearch.spaces.table"
+    modules = "mosearch.evolve.tuning, mosearch.evolve.surrogate, mosearch.spaces.table"
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

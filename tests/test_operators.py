@@ -3,7 +3,7 @@ import pytest
 from pymoo.core.population import Population
 from toy_spaces import Bits, Networks, problem_for
 
-from mosearch.search import operators
+from mosearch.evolve import operators
 
 MANY = 4000
 

@@ -5,7 +5,7 @@ from threadpoolctl import threadpool_limits
 from toy_spaces import Bits, Networks, problem_for, search
 
 from mosearch import pareto
-from mosearch.search.gaussian import GaussianProcess
+from mosearch.evolve.gaussian import GaussianProcess
 
 SEEDS = range(2)
 

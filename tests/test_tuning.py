@@ -8,8 +8,8 @@ from PIL import Image
 from toy_spaces import Bits, problem_for
 
 from mosearch.errors import InputError
-from mosearch.search.settings import TUNABLE, GaSettings
-from mosearch.search.tuning import plot_study, tune_rates
+from mosearch.evolve.settings import TUNABLE, GaSettings
+from mosearch.evolve.tuning import plot_study, tune_rates
 
 # Half the bits flip in every child, which is no better than random search.
 POOR = GaSettings(population=8, p_m=1, pb_m=0.5)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from mosearch.evolve.algorithms import run_search
+from mosearch.evolve.problem import SearchProblem
+from mosearch.evolve.settings import GaSettings
 from mosearch.objectives import Objectives
-from mosearch.search.algorithms import run_search
-from mosearch.search.problem import SearchProblem
-from mosearch.search.settings import GaSettings
 from mosearch.space import Gene, Space
 
 

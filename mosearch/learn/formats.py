@@ -51,9 +51,12 @@ def to_onnx(classifier: Classifier, metadata: Mapping[str, str] = {}) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            to_program(classifier), input_names=[INPUT], output_names=[OUTPUT],
-            dynamic_shapes=({0: "batch"},), verbose=False,
-        )  # fmt: skip
+            to_program(classifier),
+            input_names=[INPUT],
+            output_names=[OUTPUT],
+            dynamic_shapes=({0: "batch"},),
+            verbose=False,
+        )
     assert program
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths

@@ -66,9 +66,16 @@ class Trainer:
         return network.to(self.device)
 
     def train_base(
-        self, recipe: Recipe, steps: int, seed: int, *, shared: bool, start: Weights | None = None,
-        checkpoint: Path | None = None, on_step: OnStep = None,
-    ) -> Weights:  # fmt: skip
+        self,
+        recipe: Recipe,
+        steps: int,
+        seed: int,
+        *,
+        shared: bool,
+        start: Weights | None = None,
+        checkpoint: Path | None = None,
+        on_step: OnStep = None,
+    ) -> Weights:
         """Train the largest network: alone, or so that its weights serve every genome."""
         assert self.space.largest is not None
         network = self.space.accelerate(self.network(self.space.largest, seed, start))
@@ -99,9 +106,15 @@ class Trainer:
         try:
             if task.steps:
                 train(
-                    network, self.training, task.recipe, task.steps, task.seed, checkpoint=checkpoint,
-                    judge=judge if task.recipe.keep_best else None, on_step=on_step,
-                )  # fmt: skip
+                    network,
+                    self.training,
+                    task.recipe,
+                    task.steps,
+                    task.seed,
+                    checkpoint=checkpoint,
+                    judge=judge if task.recipe.keep_best else None,
+                    on_step=on_step,
+                )
             recompute_statistics(network, self.training, STATISTICS_IMAGES[task.final])
             weights = snapshot(network) if task.final or task.parent else None
             if task.final:

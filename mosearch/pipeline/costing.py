@@ -67,7 +67,7 @@ class Costing:
         return self.counted(genome) | self.measured(genome)
 
     def cheapest(self) -> tuple[Genome, Metrics]:
-        """A genome within the limits, or else the nearest to them that changing single genes finds."""
+        """A genome within the limits, or the nearest that changing single genes finds."""
         space = self.trainer.space
         excess = cache(lambda genome: self.aim.excess(self.all(genome)))
         best = space.starts()[0] if space.starts() else space.at_level(0)

@@ -118,7 +118,11 @@ def _quantised(model: bytes, training: Split) -> bytes:
         source.write_bytes(model)
         quantization.quant_pre_process(source, source, skip_symbolic_shape=True)
         quantization.quantize_static(
-            source, result, Reader(), per_channel=True, activation_type=quantization.QuantType.QUInt8,
+            source,
+            result,
+            Reader(),
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
             op_types_to_quantize=["Conv", "Gemm", "Relu", "Concat", "AveragePool", "MaxPool"],
-        )  # fmt: skip
+        )
         return result.read_bytes()

@@ -105,9 +105,16 @@ class Job:
         s = self.settings
         with self.monitor.stage("tune", s.trials):
             tuned = tune_rates(
-                self.problem, self.ga, study_file=self.run.study_file, tuned=s.tuned, trials=s.trials,
-                evaluations=s.evaluations or 0, seeds=s.seeds, seed=s.seed, on_trial=self.monitor.advance,
-            )  # fmt: skip
+                self.problem,
+                self.ga,
+                study_file=self.run.study_file,
+                tuned=s.tuned,
+                trials=s.trials,
+                evaluations=s.evaluations or 0,
+                seeds=s.seeds,
+                seed=s.seed,
+                on_trial=self.monitor.advance,
+            )
         plot_study(self.run.study_file, self.run.picture_file)
         lines = [
             f"# {tuned.verdict}",

@@ -77,10 +77,15 @@ class Models:
         )
         low, high = interval(scored.confusion)
         return {
-            "id": row["id"], "flops": row["flops"], "params": row["params"], "images": len(split),
-            "acc": scored.metrics["acc"], "acc_low": low, "acc_high": high,
+            "id": row["id"],
+            "flops": row["flops"],
+            "params": row["params"],
+            "images": len(split),
+            "acc": scored.metrics["acc"],
+            "acc_low": low,
+            "acc_high": high,
             "balanced_acc": scored.metrics["balanced_acc"],
-        }  # fmt: skip
+        }
 
     def predict(self, row: Row, paths: Sequence[Path]) -> Iterator[Prediction]:
         run, files = torch_runner(self.classifier(row), self.device), images.find_images(paths)

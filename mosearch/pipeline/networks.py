@@ -66,7 +66,7 @@ class NetworkJob(Job):
         return planner.expected_evaluations(self.plan, self.settings, math.prod(self.space.sizes))
 
     def remaining(self) -> dict[str, float]:
-        """The expected seconds of each stage, less what the log and the work folder already hold."""
+        """The expected seconds of each stage, less what is already done."""
         plan, s = self.plan, self.settings
         expected = plan.seconds(self.pace, self.evaluations, self.validation)
         if self.run.config["command"] == "tune":
@@ -89,17 +89,18 @@ class NetworkJob(Job):
         plan, s, say = self.plan, self.settings, self.monitor.say
         self.monitor.expected = expected = self.remaining()
         trained = f"{plan.candidate_steps:,} steps, then " if plan.candidate_steps else ""
+        rounds = " then ".join(str(count) for count, _ in plan.rechecks)
+        aims = ", ".join(self.objectives.names)
         work = {
             "base": f"{plan.base_steps:,} steps of {s.fitness} weights",
-            "search": f"{self.evaluations:,} genomes by {s.algorithm}; {trained}a proxy score on {plan.score_images:,} images",
-            "recheck": f"the best {' then '.join(str(count) for count, _ in plan.rechecks)}, on all of validation",
+            "search": f"{self.evaluations:,} genomes by {s.algorithm}; {trained}"
+            f"a proxy score on {plan.score_images:,} images",
+            "recheck": f"the best {rounds}, on all of validation",
             "final": f"{plan.final_steps:,} steps for each model",
             "tune": f"{s.trials} trials of {s.seeds} searches of {self.evaluations} genomes",
         }
         say(f"Space: {self.space.description}")
-        say(
-            f"Plan for {', '.join(self.objectives.names)} on {self.trainer.device}, into {self.run.path}"
-        )
+        say(f"Plan for {aims} on {self.trainer.device}, into {self.run.path}")
         for stage, seconds in expected.items():
             say(f"  {STAGES[stage]}: {work[stage]} ({duration(seconds)})")
         say(f"Expected time: {duration(sum(expected.values()) + REPORT_SECONDS)}")
@@ -121,9 +122,14 @@ class NetworkJob(Job):
         with self.monitor.stage("base", self.plan.base_steps):
             try:
                 weights = self.trainer.train_base(
-                    self.recipes.base, self.plan.base_steps, s.seed, shared=s.fitness == "shared", start=start,
-                    checkpoint=self.run.work_file("base-checkpoint"), on_step=self.monitor.advance,
-                )  # fmt: skip
+                    self.recipes.base,
+                    self.plan.base_steps,
+                    s.seed,
+                    shared=s.fitness == "shared",
+                    start=start,
+                    checkpoint=self.run.work_file("base-checkpoint"),
+                    on_step=self.monitor.advance,
+                )
             except Diverged as error:
                 raise InputError(
                     f"base training diverged ({error}): start again with a lower --set rate=..."
@@ -162,7 +168,7 @@ class NetworkJob(Job):
         )
 
     def _with_parent(self, task: Task) -> Task:
-        """A child's parent is the nearest genome of an earlier generation; of equals, the latest."""
+        """A child's parent is the nearest genome of earlier generations; on ties, the latest."""
         if self.settings.fitness != "parent" or not task.inherits:
             return task
         genomes = [self.space.parse(trial.genome) for trial in self._parents]

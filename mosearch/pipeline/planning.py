@@ -85,10 +85,18 @@ def start(
     if s.budget:
         plan = _budgeted(plan, s, pace, monitor, math.prod(space.sizes), len(data.validation))
     run = new_run(
-        path, command, s, family.ga, s.space if spaces.is_file(s.space) else None,
-        data=data.describe(), plan=asdict(plan), recipes=asdict(recipes), within_limits=within,
-        hardware=hardware(device) + (f"; latency in {costing.describe_runtime()}" if costing.timed else ""),
-    )  # fmt: skip
+        path,
+        command,
+        s,
+        family.ga,
+        s.space if spaces.is_file(s.space) else None,
+        data=data.describe(),
+        plan=asdict(plan),
+        recipes=asdict(recipes),
+        within_limits=within,
+        hardware=hardware(device)
+        + (f"; latency in {costing.describe_runtime()}" if costing.timed else ""),
+    )
     return NetworkJob(run, monitor, costing, test, pool, pace, s.budget)
 
 
@@ -110,7 +118,7 @@ def _size(
     recipes: setup.Recipes,
     costing_at: Callable[[int], Costing],
 ) -> int:
-    """The largest size that the data deserves, the limits leave room for and the budget can train."""
+    """The largest size that suits the data and the limits, and that the budget can train."""
     usual = planner.size_for(len(data.train), gpu, False)
     top = planner.size_for(len(data.train), gpu, bool(s.budget))
     if s.weights:
@@ -212,7 +220,7 @@ def _budgeted(
     )
     if total > s.budget * TOLERANCE:
         raise InputError(
-            f"a budget of {duration(s.budget)} is too short: this search needs {duration(total)} or "
-            "more here. Raise --budget, or ask for less"
+            f"a budget of {duration(s.budget)} is too short: this search needs "
+            f"{duration(total)} or more here. Raise --budget, or ask for less"
         )
     return plan

@@ -23,7 +23,8 @@ def reopen(
     """`s` is the run's settings with this machine's data path, device and workers."""
     for name in set(run.objectives.counted) - {*COSTS, *functions}:
         raise InputError(
-            f"this run has your own objective {name}: pass it to mosearch.resume(run, objectives=[{name}])"
+            f"this run has your own objective {name}: "
+            f"pass it to mosearch.resume(run, objectives=[{name}])"
         )
     family = setup.stored_family(run, monitor)
     data, test = setup.reload_data(run, s)

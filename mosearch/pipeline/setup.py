@@ -55,9 +55,12 @@ def located(source: str) -> str:
 def load_data(s: Settings, like: dict[str, Any] | None = None) -> tuple[Dataset, Split]:
     """The data; given a description of earlier data, in its shape and scale."""
     options: dict[str, Any] = {
-        "seed": s.split_seed, "validation": s.validation, "group": s.group,
-        "skip_unreadable": s.skip_unreadable, "max_train": s.max_train,
-    }  # fmt: skip
+        "seed": s.split_seed,
+        "validation": s.validation,
+        "group": s.group,
+        "skip_unreadable": s.skip_unreadable,
+        "max_train": s.max_train,
+    }
     if like:
         data, test = images.load(
             s.data, shape=tuple(like["shape"]), classes=like["classes"], **options
@@ -65,7 +68,7 @@ def load_data(s: Settings, like: dict[str, Any] | None = None) -> tuple[Dataset,
         return replace(data, mean=tuple(like["mean"]), std=tuple(like["std"])), test
     if not s.weights:
         return images.load(s.data, image_size=s.image_size, **options)
-    # Photos are kept large enough for a published network. Small arrays stay small: it enlarges them.
+    # Photos are kept large enough for a published network, which itself enlarges small arrays.
     side = s.image_size or published.SIDE
     if Path(s.data).is_dir():
         shape = side, side, 3
@@ -91,7 +94,7 @@ def check_fit(trainer: Trainer, weights: Weights, name: str) -> None:
     for key, parameter in backbone:
         if key not in weights or weights[key].shape != parameter.shape:
             raise InputError(
-                f"{name} has no weights that fit {key}: use a plain published network, at its own shape"
+                f"{name} has no weights that fit {key}: use a published network as it is"
             )
 
 
@@ -111,7 +114,8 @@ def check_network(trainer: Trainer) -> None:
     if found != (2, len(trainer.data.classes)):
         raise InputError(
             f"the network must give one score for each class, in shape [2, "
-            f"{len(trainer.data.classes)}] for 2 images; it gave {list(found) if found else 'no tensor'}"
+            f"{len(trainer.data.classes)}] for 2 images; "
+            f"it gave {list(found) if found else 'no tensor'}"
         )
 
 
@@ -162,7 +166,7 @@ def introduce(data: Dataset, s: Settings, family: Family, recipe: Recipe, monito
         notes.append(
             "The classes are imbalanced, so balanced_acc is the objective."
             if balanced
-            else "The classes are imbalanced, and acc rewards naming the largest: prefer balanced_acc."
+            else "The classes are imbalanced, so acc can mislead: prefer balanced_acc."
         )
     if (
         len(data.train) < FEW_IMAGES

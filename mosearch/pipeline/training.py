@@ -38,9 +38,16 @@ LONGER = 2  # times a full training
 
 
 def start(
-    source: str, path: Path, monitor: Monitor, config: str | Path | None, given: Mapping[str, Any],
-    *, pick: str | int, genome: str | None, scratch: bool,
-) -> "TrainingJob":  # fmt: skip
+    source: str,
+    path: Path,
+    monitor: Monitor,
+    config: str | Path | None,
+    given: Mapping[str, Any],
+    *,
+    pick: str | int,
+    genome: str | None,
+    scratch: bool,
+) -> "TrainingJob":
     parent, origin, changes = None, None, {}
     if source in spaces.BUILT_IN or spaces.is_file(source):
         if genome is None:
@@ -75,7 +82,7 @@ def start(
     data, test = setup.load_data(s, parent.config["data"] if parent and not resized else None)
     if origin and parent and data.fingerprint != parent.config["data"]["fingerprint"]:
         monitor.say(
-            "This isn't the data that the model was trained on. Any images that they share flatter its scores."
+            "This is other data than the model's. Any images in both will flatter its scores."
         )
     aim = s.aim("balanced_acc" if data.imbalanced and not s.preset else "acc")
     for name in set(aim.counted) - set(COSTS):
@@ -105,9 +112,18 @@ def start(
         plan = planner.fit_final(plan, s, pace, s.budget - monitor.elapsed)
     copy = (parent.space if parent else s.space) if spaces.is_file(s.space) else None
     run = new_run(
-        path, "train", s, {}, copy, data=data.describe(), plan=asdict(plan), hardware=hardware(device),
-        recipes=asdict(setup.Recipes(final, final, final)), genome=space.format(chosen), origin=origin,
-    )  # fmt: skip
+        path,
+        "train",
+        s,
+        {},
+        copy,
+        data=data.describe(),
+        plan=asdict(plan),
+        hardware=hardware(device),
+        recipes=asdict(setup.Recipes(final, final, final)),
+        genome=space.format(chosen),
+        origin=origin,
+    )
     return TrainingJob(run, monitor, costing, test, Pool(), pace, s.budget)
 
 

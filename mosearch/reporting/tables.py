@@ -42,9 +42,10 @@ def print_results(run: Run) -> None:
     summary, console, path = run.summary(), plain_console(), shlex.quote(str(run.path))
     if tuned := summary.get("tuned"):
         print_rows([{name: f"{value:.3g}" for name, value in tuned["best"].items()}])
-        console.print(
-            f"\n{tuned['verdict']}\nNext: mosearch search {shlex.quote(run.config['settings']['space'])} --config {shlex.quote(str(run.best_settings_file))}"
-        )
+        s = run.config["settings"]
+        data = ["--data", s["data"]] if run.config["data"] else []
+        search = ["mosearch", "search", s["space"], *data, "--config", str(run.best_settings_file)]
+        console.print(f"\n{tuned['verdict']}\nNext: {shlex.join(search)}")
         return
     best, knee, baseline = run.pick("best"), run.pick("knee"), summary["baseline"]
     marks = [("best", best), ("knee", knee if run.objectives.costs else None)]
@@ -53,12 +54,18 @@ def print_results(run: Run) -> None:
         marks.append((baseline["name"], baseline))
         rows += [] if any(row["id"] == baseline["id"] for row in rows) else [baseline]
     table = run.config["data"] is None
-    print_rows([
-        shown(row)
-        | ({"genome": row["genome"]} if table else {})
-        | {"": ", ".join(mark for mark, marked in marks if marked and marked["id"] == row["id"])}
-        for row in rows
-    ])  # fmt: skip
+    print_rows(
+        [
+            shown(row)
+            | ({"genome": row["genome"]} if table else {})
+            | {
+                "": ", ".join(
+                    mark for mark, marked in marks if marked and marked["id"] == row["id"]
+                )
+            }
+            for row in rows
+        ]
+    )
     if not table:
         _print_best(run, best)
     console.print(f"Report: {run.page_file}")
@@ -77,10 +84,16 @@ def _print_best(run: Run, best: Row) -> None:
     if "balanced_acc" in best:
         classes = [c for c in per_class(confusion, card["classes"]) if c["images"]]
         weakest = sorted(classes, key=lambda c: c["recall"])[:WEAKEST]
-        print_rows([
-            {"class": c["class"], "test images": str(c["images"]), "recall": show("acc", c["recall"])}
-            for c in weakest
-        ])  # fmt: skip
+        print_rows(
+            [
+                {
+                    "class": c["class"],
+                    "test images": str(c["images"]),
+                    "recall": show("acc", c["recall"]),
+                }
+                for c in weakest
+            ]
+        )
 
 
 def write_csv_row(cells: Sequence[Any]) -> None:

@@ -32,7 +32,7 @@ class _Join(torch.autograd.Function):
         return torch.cat(maps, 1)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:
         return tuple(split(grad, ctx.widths))
 
 
@@ -52,7 +52,7 @@ class _Halve(torch.autograd.Function):
         return F.conv2d(x, x.new_full((channels, 1, 2, 2), 0.25), stride=2, groups=channels)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
         return F.interpolate(packed(grad * 0.25), scale_factor=2)
 
 
@@ -69,7 +69,8 @@ class NarrowNorm(nn.BatchNorm2d):
         rows = last.reshape(-1, pixels * channels)
         if not self.training:
             slots = torch.stack([self.running_mean, self.running_var, self.weight, self.bias])
-            rows = F.batch_norm(rows, *slots.repeat(1, pixels), eps=self.eps)  # type: ignore[arg-type]
+            mean, variance, weight, bias = slots.repeat(1, pixels)
+            rows = F.batch_norm(rows, mean, variance, weight, bias, eps=self.eps)
             return rows.view_as(last).permute(0, 3, 1, 2)
         with torch.no_grad():
             scratch = self.weight.new_zeros(2, rows.shape[1])  # makes the statistics float32
@@ -100,19 +101,20 @@ class _Norm(torch.autograd.Function):
         ctx.pixels, ctx.eps = rows.shape[1] // len(weight), eps
         slots = torch.stack([weight, bias, mean, variance]).repeat(1, ctx.pixels)
         ctx.save_for_backward(rows, slots)
-        return torch.native_batch_norm(rows, *slots, False, 0.0, eps)[0]
+        weight, bias, mean, variance = slots
+        return F.batch_norm(rows, mean, variance, weight, bias, eps=eps)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         rows, (weight, _, mean, variance) = ctx.saved_tensors
         scaled, *sums = torch.ops.aten.native_batch_norm_backward(
             grad.contiguous(), rows, weight, mean, variance, None, None, False, ctx.eps, [True] * 3
         )
         totals = torch.stack(sums).view(2, ctx.pixels, -1).sum(1)
-        # dx = γ/σ · (dy − mean(dy) − x̂ · mean(dy · x̂)); `scaled` is the first term.
+        # dx = weight / std · (dy − mean(dy) − x̂ · mean(dy · x̂)); `scaled` is the first term.
         factor = weight * (variance + ctx.eps).rsqrt() / (-len(rows) * ctx.pixels)
         slope, shift = totals.repeat(1, ctx.pixels) * factor
-        rest = torch.native_batch_norm(rows, slope, shift, mean, variance, False, 0.0, ctx.eps)[0]
+        rest = F.batch_norm(rows, mean, variance, slope, shift, eps=ctx.eps)
         return scaled.add_(rest), totals[0], totals[1], None, None, None
 
 

@@ -38,9 +38,9 @@ def options(parser):
 
 
 def ours(space, objectives, evaluations, seed, algorithm="surrogate", free_costs=True):
-    from mosearch.search.algorithms import run_search
-    from mosearch.search.problem import SearchProblem
-    from mosearch.search.settings import GaSettings
+    from mosearch.evolve.algorithms import run_search
+    from mosearch.evolve.problem import SearchProblem
+    from mosearch.evolve.settings import GaSettings
 
     def score(genomes):
         return [space.metrics(genome) for genome in genomes]

@@ -67,9 +67,13 @@ class GadnetSpace(NetworkSpace):
         if options.coding == "layer" and not self._shape_count and self.layers == (10, 10, 10):
             self.named["table2"] = self.parse(table2.genome(self.layers))
         self.settled = options.model_dump() | {
-            "kind": self.kind, "layers": self.layers, "growth": self.growth, "stem": self.stem,
-            "stride": self.stride, "side": self._sides[-1],
-        }  # fmt: skip
+            "kind": self.kind,
+            "layers": self.layers,
+            "growth": self.growth,
+            "stem": self.stem,
+            "stride": self.stride,
+            "side": self._sides[-1],
+        }
         self._largest = self.architecture(self.largest)
         self.description = (
             f"GADNet, {'up to ' if self._shape_count else ''}{'+'.join(map(str, self.layers))} "
@@ -151,7 +155,7 @@ class GadnetSpace(NetworkSpace):
         return tuple(genes)
 
     def starts(self) -> list[Genome]:
-        """The cheapest genome, in which each layer reads one thing, then dense ones of each shape."""
+        """The cheapest genome, whose layers read one thing each, then dense ones of each shape."""
         count = self._shape_count
         bits = [0] * len(self.genes)
         for b, spans in enumerate(self._bits):
@@ -217,7 +221,8 @@ class GadnetSpace(NetworkSpace):
         return accelerate(network)
 
     def columns(self, genome: Genome) -> dict[str, list[int]]:
-        blocks, columns = self.architecture(genome).blocks, {}
+        blocks = self.architecture(genome).blocks
+        columns: dict[str, list[int]] = {}
         for b, (block, largest) in enumerate(zip(blocks, self._largest.blocks, strict=True)):
             readers: dict[str, Reads | None] = {
                 f"blocks.{b}.layers.{n}": r for n, r in enumerate(block.layers)

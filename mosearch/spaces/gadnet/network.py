@@ -36,7 +36,7 @@ class Block:
         return [self.inputs] + [self.growth] * len(self.layers)
 
     def columns(self, reads: Reads | None = None, within: "Block | None" = None) -> list[int]:
-        """Where the channels read (by default all) lie in the output of a block at least as large."""
+        """Where the channels read (by default all) lie in this or a larger block's output."""
         starts, widths = [0, *accumulate((within or self).widths)], self.widths
         sources = reads.sources if reads else range(len(widths))
         columns = [c for s in sources for c in range(starts[s], starts[s] + widths[s])]

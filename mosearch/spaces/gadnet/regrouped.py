@@ -46,7 +46,7 @@ class RegroupedBlock(DenseBlock):
 
     def _dense_weights(self) -> Tensor:
         """All layers' filters over all the block's channels: (layers · growth, channels, k, k)."""
-        filters = torch.cat([layer.conv.weight for layer in self.layers], 1)  # type: ignore[union-attr]
+        filters = torch.cat([layer.get_parameter("conv.weight") for layer in self.layers], 1)
         growth, _, *kernel = filters.shape
         layers, channels = len(self.layers), sum(self.block.widths)
         dense = filters.new_zeros(growth, layers * channels, *kernel)

@@ -49,7 +49,7 @@ class _LogSumExp(torch.autograd.Function):
         return totals.log() + top[:, 0]
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
         rows, weights, terms, totals = ctx.saved_tensors
         grad = (grad / totals)[:, None]
         return (terms @ weights) * grad, ((rows * grad).T @ terms).T

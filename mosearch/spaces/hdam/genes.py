@@ -72,12 +72,16 @@ class HdamSpace(NetworkSpace):
             self.named[patch] = self.repair((*same, *self.baseline[len(patches) :]))
         self.largest = self.named["1/4"]
         self.settled = options.model_dump() | {
-            "width": self.width, "depths": self.depths, "stride": self.stride, "side": self._sides[-1],
-        }  # fmt: skip
+            "width": self.width,
+            "depths": self.depths,
+            "stride": self.stride,
+            "side": self._sides[-1],
+        }
+        maps = "/".join(str(height) for height, _ in self._maps(self._sides[-1]))
         self.description = (
-            f"ResNet with {options.attention} attention, {'up to ' if len(self.genes) > len(patches) else ''}"
+            f"ResNet with {options.attention} attention, {'up to ' * brief.shaped}"
             f"{'+'.join(map(str, self.depths))} {options.kind} blocks from width {self.width}, "
-            f"maps of {'/'.join(str(m[0]) for m in self._maps(self._sides[-1]))}; {len(self.genes)} genes"
+            f"maps of {maps}; {len(self.genes)} genes"
         )
 
     def _maps(self, side: int) -> list[tuple[int, int]]:
@@ -134,7 +138,8 @@ class HdamSpace(NetworkSpace):
         maps = self._maps(values.get("side", self._sides[-1]))
         return [
             {
-                "title": f"unit {u + 1}: width {unit.width}, {maps[u][0]}×{maps[u][1]} maps; patch share",
+                "title": f"unit {u + 1}: width {unit.width}, "
+                f"patches as shares of {maps[u][0]}×{maps[u][1]} maps",
                 "nodes": [values[f"unit{u + 1}.patch{b + 1}"] for b in range(len(unit.shares))],
                 "edges": [[b, b + 1] for b in range(len(unit.shares) - 1)],
             }

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from mosearch.evolve.features import Features
+from mosearch.evolve.gaussian import GaussianProcess
+from mosearch.evolve.problem import SearchProblem
 from mosearch.objectives import scaled
-from mosearch.search.features import Features
-from mosearch.search.gaussian import GaussianProcess
-from mosearch.search.problem import SearchProblem
 from mosearch.space import Genome
 
 MEMORY = 200  # the latest counts, which are the nearest to where the search is now

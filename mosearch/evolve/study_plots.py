@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from optuna.trial import FrozenTrial, TrialState
 from scipy.interpolate import RBFInterpolator
 
-from mosearch.search.study import Study
+from mosearch.evolve.study import Study
 
 RELIABLE = 30  # trials, below which importances are mostly noise
 

@@ -4,10 +4,10 @@ import numpy as np
 from numpy.random import Generator
 from threadpoolctl import ThreadpoolController
 
-from mosearch.search import operators
-from mosearch.search.forecast import Forecast
-from mosearch.search.improvement import Improvement
-from mosearch.search.problem import SearchProblem
+from mosearch.evolve import operators
+from mosearch.evolve.forecast import Forecast
+from mosearch.evolve.improvement import Improvement
+from mosearch.evolve.problem import SearchProblem
 from mosearch.space import Genome
 
 FIRST = 20  # genomes in the first batch

@@ -4,11 +4,11 @@ import numpy as np
 from numpy.random import Generator
 
 from mosearch import pareto
-from mosearch.search.cost_model import CostModel
-from mosearch.search.features import Features
-from mosearch.search.gaussian import GaussianProcess
-from mosearch.search.improvement import Improvement
-from mosearch.search.problem import FAILED, SearchProblem
+from mosearch.evolve.cost_model import CostModel
+from mosearch.evolve.features import Features
+from mosearch.evolve.gaussian import GaussianProcess
+from mosearch.evolve.improvement import Improvement
+from mosearch.evolve.problem import FAILED, SearchProblem
 from mosearch.space import Genome
 
 MEMORY = 256  # observations in the model of error, whose cost is their cube

@@ -9,9 +9,9 @@ from pymoo.core.mating import Mating
 from pymoo.core.population import Population
 
 from mosearch.errors import InputError, unknown
-from mosearch.search import operators
-from mosearch.search.problem import SearchProblem
-from mosearch.search.settings import ALGORITHMS, GaSettings
+from mosearch.evolve import operators
+from mosearch.evolve.problem import SearchProblem
+from mosearch.evolve.settings import ALGORITHMS, GaSettings
 from mosearch.space import Genome
 
 PATIENCE = 20  # generations without an evaluation, after which a search has stalled
@@ -88,7 +88,7 @@ def _sampled(
 def _guided(
     problem: SearchProblem, size: int, cap: int | None, rng: Generator
 ) -> Iterator[list[Genome]]:
-    from mosearch.search.surrogate import Surrogate
+    from mosearch.evolve.surrogate import Surrogate
 
     surrogate = Surrogate(problem, rng)
     waiting: list[Genome] = []

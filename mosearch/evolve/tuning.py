@@ -11,11 +11,11 @@ from scipy import stats
 
 from mosearch import pareto
 from mosearch.errors import InputError, unknown
-from mosearch.search.algorithms import run_search
-from mosearch.search.problem import SearchProblem
-from mosearch.search.settings import GaSettings
-from mosearch.search.study import Study
-from mosearch.search.study_plots import plot_study
+from mosearch.evolve.algorithms import run_search
+from mosearch.evolve.problem import SearchProblem
+from mosearch.evolve.settings import GaSettings
+from mosearch.evolve.study import Study
+from mosearch.evolve.study_plots import plot_study
 
 __all__ = ["Tuned", "plot_study", "tune_rates"]
 

@@ -15,7 +15,7 @@ from pymoo.core.selection import Selection
 from pymoo.operators.survival.rank_and_crowding.metrics import calc_crowding_distance
 
 from mosearch import pareto
-from mosearch.search.problem import SearchProblem
+from mosearch.evolve.problem import SearchProblem
 from mosearch.space import Genome
 
 LISTABLE = 100_000  # genomes, in a space small enough to walk through
