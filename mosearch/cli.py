@@ -10,11 +10,15 @@ import mosearch
 from mosearch.arguments import parser
 from mosearch.errors import InputError
 
+NOT_SETTINGS = {"out", "config", "quiet", "pick", "genome", "scratch", "source", "run"}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         given = vars(parser().parse_args(argv))
         settings = dict(map(_setting, given.pop("set", [])))
+        for name in settings.keys() & NOT_SETTINGS:
+            raise InputError(f"unknown setting {name!r} in --set: see the command's --help")
         _run(given.pop("command"), settings | given)
     except InputError as error:
         print(f"mosearch: {error}", file=sys.stderr)

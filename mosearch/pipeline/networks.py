@@ -27,7 +27,7 @@ from mosearch.space import Genome, NetworkSpace
 from mosearch.workers import Pool
 
 REPORT_SECONDS = 2.0
-USEFUL = 0.78  # a finalist scores at least this share of the best score
+USEFUL = 0.75  # a finalist scores at least this share of the best score
 
 
 class NetworkJob(Job):
@@ -247,7 +247,10 @@ class NetworkJob(Job):
                         self.task(g, steps, self.validation) for g in self._promising(trials, count)
                     ]
                     trials = self._evaluate("recheck", tasks)
-        genomes, baseline = self._promising(trials, self.plan.finalists), self.space.baseline
+        genomes, baseline = (
+            self._promising(trials, self.plan.finalists, USEFUL),
+            self.space.baseline,
+        )
         if (
             baseline
             and baseline not in genomes
@@ -256,9 +259,10 @@ class NetworkJob(Job):
             genomes.append(baseline)
         return genomes
 
-    def _promising(self, trials: list[Trial], count: int) -> list[Genome]:
+    def _promising(self, trials: list[Trial], count: int, share: float = 0) -> list[Genome]:
+        """Genomes from along the front, of those that score at least a share of the best."""
         allowed, quality = self.allowed(trials), self.objectives.quality
-        floor = USEFUL * max(trial.metrics[quality] for trial in allowed)
+        floor = share * max(trial.metrics[quality] for trial in allowed)
         useful = [trial for trial in allowed if trial.metrics[quality] >= floor]
         chosen = pareto.spread(self.objectives.points(t.metrics for t in useful), count)
         return [self.space.parse(useful[i].genome) for i in chosen]

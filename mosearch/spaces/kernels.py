@@ -68,8 +68,8 @@ class NarrowNorm(nn.BatchNorm2d):
         last = x.permute(0, 2, 3, 1)
         rows = last.reshape(-1, pixels * channels)
         if not self.training:
-            slots = torch.stack([self.running_mean, self.running_var, self.weight, self.bias])
-            mean, variance, weight, bias = slots.repeat(1, pixels)
+            slots = self.running_mean, self.running_var, self.weight, self.bias
+            mean, variance, weight, bias = (slot.repeat(pixels) for slot in slots)
             rows = F.batch_norm(rows, mean, variance, weight, bias, eps=self.eps)
             return rows.view_as(last).permute(0, 3, 1, 2)
         with torch.no_grad():

@@ -7,6 +7,7 @@ the first half of the layers to the second half. Missing connections become zero
 
 from functools import lru_cache
 from itertools import islice
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -46,12 +47,13 @@ class RegroupedBlock(DenseBlock):
 
     def _dense_weights(self) -> Tensor:
         """All layers' filters over all the block's channels: (layers · growth, channels, k, k)."""
-        filters = torch.cat([layer.get_parameter("conv.weight") for layer in self.layers], 1)
+        layers: Any = self.layers
+        filters = torch.cat([layer.conv.weight for layer in layers], 1)
         growth, _, *kernel = filters.shape
-        layers, channels = len(self.layers), sum(self.block.widths)
-        dense = filters.new_zeros(growth, layers * channels, *kernel)
+        count, channels = len(layers), sum(self.block.widths)
+        dense = filters.new_zeros(growth, count * channels, *kernel)
         dense = dense.index_copy(1, _slots(self.block, filters.device), filters)
-        return dense.unflatten(1, (layers, channels)).transpose(0, 1).flatten(0, 1)
+        return dense.unflatten(1, (count, channels)).transpose(0, 1).flatten(0, 1)
 
 
 @lru_cache(maxsize=64)

@@ -1,0 +1,152 @@
+"""What every search space keeps to."""
+
+import itertools
+import json
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from conftest import EXAMPLE
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+from mosearch import spaces
+from mosearch.family import SIZES, Brief
+from mosearch.learn import sharing
+from mosearch.learn.costs import count_flops
+from mosearch.spaces.table import TableSpace
+
+SHAPE = 13, 10, 3
+CASES = {
+    "gadnet": ("gadnet", False, {"layers": 3}),
+    "gadnet shapes": ("gadnet", True, {}),
+    "gadnet bc shapes": ("gadnet", True, {"kind": "bc", "blocks": 2}),
+    "gadnet mobile": ("gadnet", False, {"kind": "mobile", "layers": 3, "blocks": 2}),
+    "gadnet channels": ("gadnet", False, {"coding": "channel", "layers": 2, "stem": 4}),
+    "gadnet published": (
+        "gadnet",
+        True,
+        {"published": True, "kind": "bc", "layers": (4, 6), "side": 48, "stride": "imagenet"},
+    ),
+    "hdam": ("hdam", False, {}),
+    "hdam shapes": ("hdam", True, {"depths": (2, 1, 2, 2)}),
+    "hdam published": (
+        "hdam",
+        True,
+        {"published": True, "depths": (2, 2, 2, 2), "side": 48, "stride": "imagenet"},
+    ),
+    "hdam cbam": ("hdam", True, {"attention": "cbam", "kind": "basic"}),
+    "example": (EXAMPLE, False, {}),
+}
+seeds = st.integers(0, 10_000)
+
+
+def make(case):
+    name, shaped, options = CASES[case]
+    family = spaces.family(name)
+    return family.make(Brief(SHAPE, 5, shaped), family.options(**options))
+
+
+@pytest.fixture(scope="module", params=CASES)
+def space(request):
+    return make(request.param)
+
+
+@pytest.fixture(scope="module", params=[*CASES, "table"])
+def any_space(request, tmp_path_factory):
+    if request.param != "table":
+        return make(request.param)
+    path = tmp_path_factory.mktemp("table") / "table.csv"
+    genomes = list(itertools.product("123", repeat=3))[::2]
+    path.write_text(
+        "genome,acc,flops\n"
+        + "".join(f"{''.join(g)},{50 + n},{n + 1}\n" for n, g in enumerate(genomes))
+    )
+    return TableSpace(path)
+
+
+def drawn(space, seed):
+    return space.repair(tuple(np.random.default_rng(seed).integers(space.sizes).tolist()))
+
+
+@given(seed=seeds)
+def test_repair_settles_and_text_round_trips(any_space, seed):
+    genome = drawn(any_space, seed)
+    assert all(0 <= gene < size for gene, size in zip(genome, any_space.sizes, strict=True))
+    assert any_space.repair(genome) == genome
+    assert any_space.parse(any_space.format(genome)) == genome
+    assert all(any_space.repair(start) == start for start in any_space.starts())
+
+
+@given(seed=seeds)
+def test_the_fast_network_equals_the_compact_one_and_uses_every_weight(space, seed):
+    genome, x = drawn(space, seed), torch.randn(3, SHAPE[2], *SHAPE[:2], dtype=torch.float64)
+    compact, fast = space.build(genome).double(), space.accelerate(space.build(genome).double())
+    fast.load_state_dict(compact.state_dict())
+    results = []
+    for network in compact, fast:
+        output = network(x)
+        results.append(
+            (output, torch.autograd.grad(output.sin().sum(), list(network.parameters())))
+        )
+    assert results[0][0].shape == (3, 5)
+    torch.testing.assert_close(*results, atol=1e-6, rtol=1e-6)
+
+
+@given(seed=seeds)
+def test_weights_handed_back_are_inherited_again(space, seed):
+    if space.largest is None:
+        assert space.columns(drawn(space, seed)) == {}
+        return
+    genome = drawn(space, seed)
+    own, shared, heir = (
+        space.build(genome).state_dict(),
+        space.build(space.largest).state_dict(),
+        space.build(genome),
+    )
+    sharing.inherit(heir, space, genome, sharing.handed_back(own, space, genome, shared))
+    torch.testing.assert_close(heir.state_dict(), own)
+
+
+def test_flops_agree_with_an_independent_count(space):
+    network, image = space.build(drawn(space, 1)).eval(), torch.zeros(1, SHAPE[2], *SHAPE[:2])
+    with torch.utils.flop_counter.FlopCounterMode(display=False) as counter:
+        others = []
+        # Besides products, thop counts 4 for a BN element and 11 for a resized one.
+        weights = {nn.BatchNorm2d: 4, nn.Upsample: 11}
+        for module in network.modules():
+            module.register_forward_hook(
+                lambda m, x, y: others.append(weights.get(type(m), 0) * y.numel())
+            )
+        network(image)
+    expected = counter.get_total_flops() // 2 + sum(others)
+    assert expected <= count_flops(space.build(drawn(space, 1)), image) <= 1.05 * expected  # pools
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_flops_are_the_same_on_cuda(space):
+    genome, image = drawn(space, 1), torch.zeros(1, SHAPE[2], *SHAPE[:2])
+    assert count_flops(space.build(genome), image) == count_flops(
+        space.build(genome).cuda(), image.cuda()
+    )
+
+
+def test_a_space_can_be_sent_to_a_worker_and_drawn(space):
+    copy, genome = pickle.loads(pickle.dumps(space)), drawn(space, 2)
+    assert str(copy.build(genome)) == str(space.build(genome))
+    for row in json.loads(json.dumps(space.diagram(genome))):
+        assert all(0 <= node < len(row["nodes"]) for edge in row["edges"] for node in edge)
+
+
+@pytest.mark.parametrize("name", spaces.BUILT_IN)
+@pytest.mark.parametrize("shaped", [False, True])
+def test_settled_options_make_the_same_space_whatever_the_size(name, shaped):
+    family = spaces.family(name)
+    first = family.make(Brief(SHAPE, 5, shaped, 2), family.options())
+    again = family.make(
+        Brief(SHAPE, 5, shaped, SIZES - 1), family.options(**json.loads(json.dumps(first.settled)))
+    )
+    assert again.genes == first.genes
+    assert str(again.build(again.largest)) == str(first.build(first.largest))
