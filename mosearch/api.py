@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Place = str | PathLike[str]
 Aims = str | Sequence[str | Callable[[Any], float]] | None
-MOVABLE = ("data", "device", "threads", "workers", "scheduler", "budget")
+MOVABLE = ("data", "device", "threads", "workers", "scheduler", "stack", "compile", "budget")
 RESERVED = (*QUALITIES, *COSTS, "id", "genome", "model", "name", "loss", "test_acc")
 
 
@@ -69,8 +69,8 @@ def tune(
 def resume(run: Place, *, objectives: Aims = None, quiet: bool = False, **settings: Any) -> Run:
     """Finish an interrupted search, tuning or training.
 
-    `budget` is a new time for what remains. `data`, `device`, `threads`, `workers` and
-    `scheduler` may change too. A run with objectives of your own needs those functions again.
+    `budget` is a new time for what remains. `data`, and the settings for where work runs, may
+    change too. A run with objectives of your own needs those functions again.
     """
     monitor, opened = Monitor(quiet), Run(Path(run))
     given = {name: value for name, value in settings.items() if value is not None}

@@ -31,6 +31,7 @@ class Materials(WorkerPlugin):
 
     def __init__(self, trainer: Trainer, device: str, threads: int | None, gpus: int) -> None:
         self.space, self.data, self.base = trainer.space, trainer.data, trainer.base
+        self.stacking = trainer.stack, trainer.compiles
         self.device, self.threads, self.gpus = device, threads, gpus
         self.trainer: Trainer | None = None
 
@@ -39,20 +40,20 @@ class Materials(WorkerPlugin):
         if self.gpus:  # local workers are numbered, and take a GPU each
             self.device = f"cuda:{worker.name % self.gpus}"
 
-    def evaluate(self, task: Task) -> Outcome:
+    def evaluate(self, tasks: Sequence[Task]) -> list[Outcome]:
         with self.lock:
             if self.threads:
                 torch.set_num_threads(self.threads)
-            self.trainer = self.trainer or Trainer(
-                self.space, self.data, choose_device(self.device), self.base
-            )
-            return self.trainer.evaluate(task)
+            if not self.trainer:
+                self.trainer = Trainer(self.space, self.data, choose_device(self.device), self.base)
+                self.trainer.stack, self.trainer.compiles = self.stacking
+            return self.trainer.evaluate_group(tasks)
 
 
-def _evaluate(materials: str, task: Task) -> Outcome:
+def _evaluate(materials: str, tasks: Sequence[Task]) -> list[Outcome]:
     plugin = get_worker().plugins[materials]
     assert isinstance(plugin, Materials)
-    return plugin.evaluate(task)
+    return plugin.evaluate(tasks)
 
 
 class ClusterPool(Pool):
@@ -68,15 +69,19 @@ class ClusterPool(Pool):
         with warnings.catch_warnings(action="ignore"):  # of a large message, which the data is
             self.client.register_plugin(Materials(trainer, *self._setup), name=self.name)
         self.shared = True
+        super().share(trainer)
 
     def evaluate(
         self, tasks: Sequence[Task], checkpoints: Sequence[Path], on_step: OnStep
     ) -> Iterator[Outcome]:
-        futures = [self.client.submit(_evaluate, self.name, task, pure=False) for task in tasks]
+        futures = [
+            self.client.submit(_evaluate, self.name, group, pure=False)
+            for group in self._trainer.groups(tasks)
+        ]
         while futures:
-            yield self._result(futures.pop(0))
+            yield from self._result(futures.pop(0))
 
-    def _result(self, future: Any) -> Outcome:
+    def _result(self, future: Any) -> list[Outcome]:
         """Dask itself gives a lost worker's task to another."""
         attended = time.monotonic()
         while time.monotonic() < attended + DESERTED_SECONDS:

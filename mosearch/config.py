@@ -116,6 +116,8 @@ class Settings(BaseModel):
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None
     scheduler: str | None = None
+    stack: Annotated[int, Field(ge=1, le=1024)] = 1
+    compile: bool = False
 
     trials: Count = 30
     seeds: Count = 2

@@ -63,3 +63,4 @@ class Family:
     # From a published network's weights to our options for it and the weights under our names.
     adopt: "Callable[[dict[str, Tensor]], tuple[dict[str, Any], dict[str, Tensor]]] | None" = None
     suggested_weights: str | None = None
+    published_rate: float = 0.0  # Adam's, for fine-tuning them

@@ -70,6 +70,8 @@ class NetworkSpace(Space):
             one, the space can share weights: a smaller tensor is the leading corner of the
             larger one, except as `columns` says.
         baseline: The reference network that results are shown beside, called `baseline_name`.
+        maskable: Each genome is the largest network with some filters' inputs zeroed, so that
+            many can run as one stack.
         named: Genomes that `parse` knows by name.
         settled: The options that make this same space again, whatever the defaults become.
         description: One line for the run's plan.
@@ -78,6 +80,7 @@ class NetworkSpace(Space):
     largest: Genome | None = None
     baseline: Genome | None = None
     baseline_name = "baseline"
+    maskable = False
     description = ""
 
     def __init__(self, genes: Sequence[Gene]) -> None:
@@ -120,4 +123,4 @@ class NetworkSpace(Space):
         return [{"title": "genes", "nodes": nodes, "edges": []}]
 
     def parse(self, text: str) -> Genome:
-        return self.named.get(text) or super().parse(text)
+        return {"baseline": self.baseline, **self.named}.get(text) or super().parse(text)

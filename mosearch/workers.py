@@ -22,8 +22,10 @@ class Pool:
         self, tasks: Sequence[Task], checkpoints: Sequence[Path], on_step: OnStep
     ) -> Iterator[Outcome]:
         """The outcomes, in the tasks' order."""
-        for task, checkpoint in zip(tasks, checkpoints, strict=True):
-            yield self._trainer.evaluate(task, checkpoint, on_step)
+        done = 0
+        for group in self._trainer.groups(tasks):
+            yield from self._trainer.evaluate_group(group, checkpoints[done], on_step)
+            done += len(group)
 
 
 @contextmanager

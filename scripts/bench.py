@@ -17,8 +17,8 @@ def main() -> None:
     names = [module.name.replace("_", "-") for module in pkgutil.iter_modules([str(FOLDER)])]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=names)
-    parser.add_argument("--save", action="store_true", help="also write results/NAME.md")
     name = parser.parse_args(sys.argv[1:2]).name
+    parser.add_argument("--save", nargs="?", const=name, help="also write results/SAVE.md")
     # A benchmark module has options(parser), and run(args) giving (table rows, summary).
     benchmark = importlib.import_module(f"benchmarks.{name.replace('-', '_')}")
     parser.description = benchmark.__doc__
@@ -28,7 +28,7 @@ def main() -> None:
     table, line = markdown_table(rows), json.dumps(summary)
     print(table, line, sep="\n\n")
     if args.save:
-        save(name, f"{benchmark.__doc__.strip()}\n\n{table}\n\n```json\n{line}\n```")
+        save(args.save, f"{benchmark.__doc__.strip()}\n\n{table}\n\n```json\n{line}\n```")
 
 
 if __name__ == "__main__":

@@ -1,15 +1,25 @@
 """mosearch's own parts, set up for a benchmark."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from mosearch import data as images
 from mosearch import spaces
 from mosearch.family import Brief
+from mosearch.learn.batches import Batches
 from mosearch.learn.device import choose_device
 from mosearch.learn.loop import train
-from mosearch.learn.trainer import Trainer
+from mosearch.learn.scoring import score
+from mosearch.learn.trainer import Task, Trainer
+from mosearch.objectives import Objectives, show
+from mosearch.pipeline.costing import Costing
+from mosearch.pipeline.pacing import candidate_pace
+from mosearch.recipe import Recipe
+from mosearch.space import Gene, NetworkSpace
+from mosearch.spaces.kernels import swap_in_kernels
 
 
 def data_options(parser):
@@ -38,3 +48,68 @@ def stepper(trainer, genome, recipe):
     """A function that takes steps of the real training loop, augmentation included."""
     network = trainer.space.accelerate(trainer.network(genome))
     return lambda steps: train(network, trainer.training, recipe, steps, 0)
+
+
+class Listed(NetworkSpace):
+    """Hand-made networks, so that they go through our training loop and its CPU kernels."""
+
+    def __init__(self, builders):
+        super().__init__([Gene("network", tuple(range(len(builders))))])
+        self.builders = builders
+
+    def build(self, genome):
+        return self.builders[genome[0]]()
+
+    def accelerate(self, network):
+        swap_in_kernels(network)
+        return network
+
+
+def tested(trainer, test, task):
+    """A row like front.csv's for one task."""
+    outcome = trainer.evaluate(task)
+    network = trainer.network(task.genome, start=outcome.weights)
+    accuracy = score(network, Batches(test, trainer.normalise, trainer.device), exact=True).metrics[
+        "acc"
+    ]
+    costs = Costing(trainer, Objectives(), "torch", {}).counted(task.genome)
+    return outcome.metrics | costs | {"test_acc": accuracy, "seconds": outcome.seconds}
+
+
+def train_each(builders, data, test, device, seed, deadline):
+    """Train networks from scratch with our recipe, for equal steps that fill the time."""
+    trainer, recipe = (
+        Trainer(Listed(builders), data, choose_device(device)),
+        Recipe(flip=data.flips),
+    )
+    genomes = [(number,) for number in range(len(builders))]
+    pace = candidate_pace(Costing(trainer, Objectives(), "torch", {}), genomes, recipe)
+    steps = int(((deadline - time.perf_counter()) / len(genomes) - pace.finalist) / pace.step)
+    return [
+        tested(trainer, test, Task(g, recipe, steps, len(data.validation), seed, final=True))
+        for g in genomes
+    ]
+
+
+def plot_fronts(curves, title, path):
+    """`curves` maps a label to a list of fronts."""
+    axes = Figure(figsize=(7.5, 4.6), layout="constrained").add_subplot(
+        xscale="log", xlabel="multiply-adds", ylabel="test accuracy (%)", title=title
+    )
+    for colour, (name, fronts) in enumerate(curves.items()):
+        for number, rows in enumerate(fronts):
+            x, y = zip(*sorted((row["flops"], row["test_acc"]) for row in rows), strict=True)
+            axes.plot(
+                x,
+                y,
+                "o-",
+                color=f"C{colour}",
+                ms=4,
+                lw=1.2,
+                alpha=0.8,
+                label=None if number else name,
+            )
+    axes.xaxis.set_major_formatter(lambda value, _: show("flops", value))
+    axes.grid(alpha=0.3)
+    axes.legend()
+    axes.figure.savefig(path, dpi=130)

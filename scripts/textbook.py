@@ -108,13 +108,13 @@ def hdam_resnet50(shares, classes=10):
     return nn.Sequential(*modules, *head(inputs, classes))
 
 
-def stepper(network, batch, device, tuned=False, compiled=False):
+def stepper(network, batch, device, tuned=False, compiled=False, side=32):
     """A function that takes SGD steps on one ready batch: the rival pays nothing for its data."""
     layout = torch.channels_last if tuned else torch.contiguous_format
     network = network.to(device, memory_format=layout)
     forward = torch.compile(network) if compiled else network
     optimizer = torch.optim.SGD(network.parameters(), 0.01, 0.9, weight_decay=1e-4, nesterov=True)
-    images = torch.randn(batch, 3, 32, 32).to(device, memory_format=layout)
+    images = torch.randn(batch, 3, side, side).to(device, memory_format=layout)
     labels = torch.randint(10, (batch,), device=device)
 
     def take(steps):

@@ -3,6 +3,7 @@
 import itertools
 import json
 import pickle
+import zlib
 
 import numpy as np
 import pytest
@@ -150,3 +151,32 @@ def test_settled_options_make_the_same_space_whatever_the_size(name, shaped):
     )
     assert again.genes == first.genes
     assert str(again.build(again.largest)) == str(first.build(first.largest))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "expected"),
+    [
+        (
+            "gadnet",
+            {
+                "kind": "separable",
+                "layers": (2, 3, 4),
+                "growth": (32, 64, 96),
+                "stem": 32,
+                "stride": 2,
+            },
+            2438064816,
+        ),
+        ("hdam", {"width": 16, "depths": (1, 2, 2, 1), "stride": 2}, 1572836368),
+    ],
+)
+def test_a_stored_genome_keeps_its_meaning(name, options, expected):
+    """Stored models are rebuilt from their options and genome. A change here needs a migration."""
+    family = spaces.family(name)
+    space = family.make(Brief((32, 32, 3), 10, True), family.options(**options))
+    network = space.build(drawn(space, 3))
+    shapes = [(key, list(tensor.shape)) for key, tensor in network.state_dict().items()]
+    assert (
+        zlib.crc32(json.dumps([[(g.name, g.choices) for g in space.genes], shapes]).encode())
+        == expected
+    )

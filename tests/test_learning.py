@@ -190,3 +190,52 @@ def test_a_diverged_candidate_is_a_failed_trial(trainer):
     outcome = trainer.evaluate(Task(trainer.space.largest, replace(SGD, rate=1e30), 5, 50, 0))
     assert outcome.error.startswith("diverged")
     assert outcome.metrics == {}
+
+
+@pytest.fixture
+def tasks(trainer, monkeypatch):
+    monkeypatch.setattr("mosearch.learn.device.has_bf16", lambda device: False)
+    monkeypatch.setattr(trainer, "stack", 4)
+    rng = np.random.default_rng(0)
+    return [
+        Task(trainer.space.sample(rng), Recipe(batch=32), 0, 100, seed, True) for seed in range(4)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "steps"), [("muon", 0), ("muon", 4), ("adam", 4), ("sgd", 4)]
+)
+def test_a_stack_agrees_with_one_genome_at_a_time(trainer, tasks, optimizer, steps):
+    tasks = [replace(t, recipe=Recipe(optimizer, 0.01, 32), steps=steps) for t in tasks]
+    stacked = [outcome.metrics["loss"] for outcome in trainer._evaluate_stack(tasks)]
+    assert stacked == pytest.approx(
+        [trainer.evaluate(task).metrics["loss"] for task in tasks], abs=2e-3
+    )
+    assert len(set(stacked)) > 1
+
+
+def test_a_stack_shrinks_when_memory_runs_out(trainer, tasks, monkeypatch):
+    expected, evaluate = trainer.evaluate_group(tasks), trainer._evaluate_stack
+
+    def small(group):
+        if len(group) > 2:
+            raise torch.OutOfMemoryError
+        return evaluate(group)
+
+    monkeypatch.setattr(trainer, "_evaluate_stack", small)
+    found = trainer.evaluate_group(tasks)
+    assert [o.metrics["loss"] for o in found] == pytest.approx(
+        [o.metrics["loss"] for o in expected], abs=1e-3
+    )
+    assert [len(group) for group in trainer.groups(tasks)] == [2, 2]
+
+
+def test_one_diverged_genome_fails_alone_in_a_stack(trainer, tasks):
+    start = {"stem.conv.weight": torch.full_like(trainer.base["stem.conv.weight"], torch.nan)}
+    tasks[2] = replace(tasks[2], inherits=False, start=start)
+    assert [bool(outcome.error) for outcome in trainer.evaluate_group(tasks)] == [
+        False,
+        False,
+        True,
+        False,
+    ]

@@ -142,7 +142,8 @@ def _optimizers(network: nn.Module, recipe: Recipe) -> list[torch.optim.Optimize
     if recipe.optimizer == "adam":
         return [torch.optim.AdamW(weights, rate, weight_decay=decay, fused=True)]
     # Muon keeps a filter's norm, so one that starts at zero has to be Adam's.
-    filters = {p: None for p in weights if p.ndim == 4 and p.any()}
+    axes = 5 if getattr(network, "stacked", False) else 4
+    filters = {p: None for p in weights if p.ndim == axes and p.any()}
     others = [p for p in weights if p not in filters]
     optimizers: list[torch.optim.Optimizer] = [Muon(list(filters), rate)] if filters else []
     if others:

@@ -17,24 +17,25 @@ ITERATIONS = 4
 
 
 class Muon(torch.optim.Optimizer):
+    """For 4-D filters, or for stacks of them."""
+
     def __init__(self, weights: Iterable[Tensor], lr: float) -> None:
         super().__init__(weights, {"lr": lr})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
-        weights = [w for w in group["params"] if w.grad is not None]
-        if not weights:
+        stepped = [w for w in group["params"] if w.grad is not None]
+        if not stepped:
             return
-        for weight in weights:
+        for weight in stepped:
             if not self.state[weight]:
                 self.state[weight]["momentum"] = torch.zeros_like(weight)
-        grads = [w.grad for w in weights]
-        momenta = [self.state[w]["momentum"] for w in weights]
+        grads = [w.grad for w in stepped]
+        momenta = [self.state[w]["momentum"] for w in stepped]
         torch._foreach_lerp_(momenta, grads, 1 - MOMENTUM)
-        directions = orthogonalised(
-            [d.flatten(1) for d in torch._foreach_lerp(grads, momenta, MOMENTUM)]
-        )
+        ahead = _unstacked(torch._foreach_lerp(grads, momenta, MOMENTUM))
+        directions, weights = orthogonalised([d.flatten(1) for d in ahead]), _unstacked(stepped)
         norms = torch._foreach_norm(weights)
         rates = [-group["lr"] / min(d.shape) ** 0.5 for d in directions]
         torch._foreach_mul_(directions, torch._foreach_mul(norms, rates))
@@ -42,6 +43,10 @@ class Muon(torch.optim.Optimizer):
             weights, [d.view_as(w) for d, w in zip(directions, weights, strict=True)]
         )
         torch._foreach_mul_(weights, torch._foreach_div(norms, torch._foreach_norm(weights)))
+
+
+def _unstacked(tensors: Iterable[Tensor]) -> list[Tensor]:
+    return [each for tensor in tensors for each in (tensor if tensor.ndim == 5 else [tensor])]
 
 
 def orthogonalised(matrices: list[Tensor]) -> list[Tensor]:

@@ -43,15 +43,23 @@ def recompute_statistics(network: nn.Module, batches: Batches, images: int) -> N
         norm.eval().momentum = momentum
 
 
-@torch.no_grad()
 def score(
     network: nn.Module, batches: Batches, images: int | None = None, *, exact: bool = False
 ) -> Score:
     """Score the first images of a split: in float32 if `exact`, as a deployed model would run."""
+    return judged(outputs(network, batches, images, exact=exact), batches)
+
+
+@torch.no_grad()
+def outputs(
+    network: nn.Module, batches: Batches, images: int | None = None, *, exact: bool = False
+) -> Tensor:
     network.eval()
     with nullcontext() if exact else fast_precision(batches.device):
-        outputs = [network(x) for x in batches.plain(images)]
-    scores: Tensor = torch.cat(outputs).float()
+        return torch.cat([network(x) for x in batches.plain(images)]).float()
+
+
+def judged(scores: Tensor, batches: Batches) -> Score:
     labels = batches.labels[: len(scores)]
     loss = F.cross_entropy(scores, labels).item()
     if not math.isfinite(loss):

@@ -12,7 +12,6 @@ from mosearch.data import Dataset
 from mosearch.errors import InputError, unknown
 from mosearch.family import SIZES, Family
 from mosearch.learn.device import hardware
-from mosearch.learn.trainer import Trainer
 from mosearch.objectives import COSTS
 from mosearch.pipeline import pacing, setup
 from mosearch.pipeline.costing import Costing, Functions
@@ -39,15 +38,14 @@ def start(
         raise unknown("objective or limit", name, ["acc", "balanced_acc", *COSTS, *functions])
     device, published = setup.use_device(s), None
     if s.weights:
-        options, published = setup.adopt_weights(family, s.weights)
-        s = s.changed(options=s.options | options, weights=setup.located(s.weights))
+        s, published = setup.with_weights(s, family)
     data, test = setup.load_data(s)
     aim = s.aim("balanced_acc" if data.imbalanced and not s.preset else "acc")
     s = with_algorithm(s, aim, command, family.ga).filled(shapes=bool(aim.counted) and not s.preset)
 
     def costing_at(size: int | None) -> Costing:
         space = setup.make_space(family, s.changed(size=size), data.shape, len(data.classes))
-        return Costing(Trainer(space, data, device), aim, s.runtime, functions)
+        return Costing(setup.trainer(space, data, device, s), aim, s.runtime, functions)
 
     first = costing_at(s.size).trainer
     setup.check_network(first)

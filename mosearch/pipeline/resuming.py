@@ -6,7 +6,6 @@ from dataclasses import replace
 from mosearch import plan as planner
 from mosearch.config import Settings
 from mosearch.errors import InputError
-from mosearch.learn.trainer import Trainer
 from mosearch.objectives import COSTS
 from mosearch.pipeline import pacing, setup
 from mosearch.pipeline.costing import Costing, Functions
@@ -30,7 +29,7 @@ def reopen(
     data, test = setup.reload_data(run, s)
     space = setup.make_space(family, s, data.shape, len(data.classes))
     costing = Costing(
-        Trainer(space, data, setup.use_device(s)), run.objectives, s.runtime, functions
+        setup.trainer(space, data, setup.use_device(s), s), run.objectives, s.runtime, functions
     )
     recipes, training = setup.Recipes.stored(run), run.config["command"] == "train"
     genomes = [space.parse(run.config["genome"])] if training else pacing.typical(space)

@@ -26,7 +26,6 @@ from mosearch.space import NetworkSpace
 
 FEW_IMAGES = 3000
 FINE_TUNING = 0.3  # of the rate, for a network that is already trained
-PRETRAINED_RATE = 0.004
 
 
 @dataclass(frozen=True)
@@ -85,6 +84,13 @@ def adopt_weights(family: Family, name: str) -> tuple[dict[str, Any], Weights]:
     return family.adopt(published.fetch(name))
 
 
+def with_weights(s: Settings, family: Family) -> tuple[Settings, Weights]:
+    """The published weights, and the settings of the space that they fit."""
+    name = located(s.weights or "")
+    options, weights = adopt_weights(family, name)
+    return s.changed(options=s.options | options, weights=name), weights
+
+
 def check_fit(trainer: Trainer, weights: Weights, name: str) -> None:
     """Refuse published weights that would leave any of the backbone random."""
     assert trainer.space.baseline
@@ -103,6 +109,17 @@ def make_space(
 ) -> NetworkSpace:
     brief = Brief(shape, classes, bool(settings.shapes), settings.size or 0, settings.image_size)
     return family.make(brief, checked(family.options, settings.options))
+
+
+def trainer(space: NetworkSpace, data: Dataset, device: torch.device, s: Settings) -> Trainer:
+    if (s.stack > 1 and not space.maskable) or (s.compile and s.stack == 1):
+        raise InputError(
+            "stack needs genomes that differ only in connections, as with gadnet --objectives "
+            "acc; and compile needs a stack"
+        )
+    made = Trainer(space, data, device)
+    made.stack, made.compiles = s.stack, s.compile
+    return made
 
 
 def check_network(trainer: Trainer) -> None:
@@ -140,7 +157,9 @@ def choose_recipes(s: Settings, family: Family, data: Dataset, inherits: bool) -
             flip=data.flips,
             balanced=s.aim().quality == "balanced_acc",
         )
-        base = replace(base, rate=s.rate or (PRETRAINED_RATE if s.weights else base.rate))
+        if s.weights:
+            base = replace(base, optimizer="adam", rate=family.published_rate)
+        base = replace(base, rate=s.rate or base.rate)
         tuning = replace(base, rate=base.rate * FINE_TUNING)
         recipes = [base, tuning if s.fitness == "baseline" else base, tuning if inherits else base]
     changes = {

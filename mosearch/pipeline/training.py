@@ -21,6 +21,7 @@ from mosearch.pipeline.networks import NetworkJob
 from mosearch.plan import Plan
 from mosearch.reporting.console import Monitor
 from mosearch.runs import Run
+from mosearch.space import Genome
 from mosearch.workers import Pool
 
 # What a pick keeps from its run: its space, and the same splits of the same data.
@@ -71,13 +72,10 @@ def start(
         raise unknown("run, space or model", source, [*models, *spaces.BUILT_IN])
     if s.preset and not family.paper:
         raise InputError("--preset paper is for gadnet and hdam")
-    device = setup.use_device(s)
+    device, published = setup.use_device(s), None
     s = s.changed(data=setup.located(s.data), fitness="scratch", workers=None, scheduler=None)
-    if s.weights and not parent:
-        s = s.changed(
-            options=s.options | setup.adopt_weights(family, s.weights)[0],
-            weights=setup.located(s.weights),
-        )
+    if s.weights and not origin:
+        s, published = setup.with_weights(s, family)
     resized = scratch and parent and s.image_size != parent.config["settings"]["image_size"]
     data, test = setup.load_data(s, parent.config["data"] if parent and not resized else None)
     if origin and parent and data.fingerprint != parent.config["data"]["fingerprint"]:
@@ -95,6 +93,8 @@ def start(
     s, chosen = s.changed(options=space.settled), space.parse(genome)
     costing = Costing(Trainer(space, data, device), aim, s.runtime, {})
     setup.check_network(costing.trainer)
+    if published:
+        setup.check_fit(costing.trainer, published, s.weights or "")
     recipes = setup.choose_recipes(s, family, data, inherits=False)
     final = replace(recipes.final, **({k: v for k, v in changes.items() if getattr(s, k) is None}))
     if origin and not s.rate:
@@ -157,29 +157,22 @@ class TrainingJob(NetworkJob):
         self.begin()
         self.pool.share(self.trainer)
         genome = self.space.parse(self.run.config["genome"])
-        self.deliver(self.train_finalists([genome], self._start()), [])
+        self.deliver(self.train_finalists([genome], self._start(genome)), [])
 
-    def _start(self) -> Weights | None:
+    def _start(self, genome: Genome) -> Weights | None:
+        """The weights to begin from. Other classes need a new classifier, even if as many."""
+        s, network = self.settings, self.space.build(genome)
         if origin := self.run.config["origin"]:
             parent = Run(origin["run"])
             weights = load_weights(parent.weights_file(origin["model"]))
             if parent.config["data"]["classes"] == list(self.trainer.data.classes):
                 return weights
-            # Other classes need a new classifier, even if there are as many.
-            network = self.space.build(self.space.parse(self.run.config["genome"]))
-            classifier = [name for name, _ in network.named_parameters()][-1].rpartition(".")[0]
-            return {k: t for k, t in weights.items() if k.rpartition(".")[0] != classifier}
-        if not self.settings.weights:
+        elif s.weights and self.space.largest:
+            published = setup.adopt_weights(spaces.family(self.run.space), s.weights)[1]
+            largest = self.trainer.network(self.space.largest, s.seed, published)
+            inherit(network, self.space, genome, largest.state_dict())
+            weights = snapshot(network)
+        else:
             return None
-        genome, largest = self.space.parse(self.run.config["genome"]), self.space.largest
-        published = setup.adopt_weights(spaces.family(self.run.space), self.settings.weights)[1]
-        assert largest
-        setup.check_fit(self.trainer, published, self.settings.weights)
-        network = self.space.build(genome)
-        inherit(
-            network,
-            self.space,
-            genome,
-            self.trainer.network(largest, self.settings.seed, published).state_dict(),
-        )
-        return snapshot(network)
+        classifier = [name for name, _ in network.named_parameters()][-1].rpartition(".")[0]
+        return {k: t for k, t in weights.items() if k.rpartition(".")[0] != classifier}

@@ -74,6 +74,7 @@ class GadnetSpace(NetworkSpace):
             "stride": self.stride,
             "side": self._sides[-1],
         }
+        self.maskable = self.kind == "plain" and not self._shape_count and not options.auxiliary
         self._largest = self.architecture(self.largest)
         self.description = (
             f"GADNet, {'up to ' if self._shape_count else ''}{'+'.join(map(str, self.layers))} "

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mosearch.spaces import kernels
+from mosearch.spaces.hdam.module import HDAM
 from mosearch.spaces.hdam.network import HdamResnet, ResidualBlock
 
 
@@ -20,39 +21,46 @@ class FusedBlock(ResidualBlock):
     def attended(self, x: Tensor) -> Tensor:
         hdam = self.hdam
         assert hdam
-        squeeze, expand = hdam.squeeze, hdam.expand
+        squeeze = hdam.squeeze
         filters = torch.cat([self.conv1.weight, squeeze.weight[:, :, None, None]])
         y, hidden = kernels.split(
             F.conv2d(x, filters), [self.conv1.out_channels, squeeze.out_features]
         )
         with torch.autocast(x.device.type, enabled=False):
             local, whole = ((m + squeeze.bias).relu() for m in hdam.means(hidden))
-            # With logits z = W·h + b, the cross-entropy is logsumexp(z) − (g·W)·h − g·b.
-            weights = torch.cat([expand.weight, expand.bias[:, None]], 1)
-            local = F.pad(local, (0, 1), value=1)
-            expected = (local * (expand(whole).softmax(-1) @ weights)).sum(-1)
-            totals = _LogSumExp.apply(local.flatten(0, 2), weights).view_as(expected)
-            coefficients = (totals - expected).unsqueeze(1) / math.log(len(weights))
+            # A GPU's convolutions round to TF32, which would blur the coefficients.
+            found = _difference(hdam, local, whole) if x.is_cpu else hdam.difference(local, whole)
+            coefficients = found.unsqueeze(1) / math.log(hdam.expand.out_features)
         return hdam.recalibrate(y, coefficients)
 
 
+def _difference(hdam: HDAM, local: Tensor, whole: Tensor) -> Tensor:
+    """With logits z = W·h + b, the cross-entropy with g is logsumexp(z) − (g·W)·h − g·b."""
+    weights = torch.cat([hdam.expand.weight, hdam.expand.bias[:, None]], 1)
+    local = F.pad(local, (0, 1), value=1)
+    expected = (local * (hdam.expand(whole).softmax(-1) @ weights)).sum(-1)
+    return _LogSumExp.apply(local.permute(0, 3, 1, 2), weights[:, :, None, None]) - expected
+
+
 class _LogSumExp(torch.autograd.Function):
-    """logsumexp(rows · weightsᵀ), whose gradient needs no second tensor as large as the logits."""
+    """logsumexp over a 1×1 convolution's channels, which beats so thin a matrix product."""
 
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, weights: Tensor) -> Tensor:
-        logits = rows @ weights.T
-        top = logits.amax(1, keepdim=True)
-        terms = logits.sub_(top).exp_()
-        totals = terms.sum(1)
-        ctx.save_for_backward(rows, weights, terms, totals)
-        return totals.log() + top[:, 0]
+    def forward(ctx: Any, hidden: Tensor, filters: Tensor) -> Tensor:
+        logits = F.conv2d(hidden, filters).permute(0, 2, 3, 1)
+        chances = logits.softmax(-1)
+        ctx.save_for_backward(hidden, filters, chances.permute(0, 3, 1, 2))
+        return logits.amax(-1) - chances.amax(-1).log()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
-        rows, weights, terms, totals = ctx.saved_tensors
-        grad = (grad / totals)[:, None]
-        return (terms @ weights) * grad, ((rows * grad).T @ terms).T
+        # The logits' gradient is chances · grad. Scaling the thin tensors by grad saves making it.
+        hidden, filters, chances = ctx.saved_tensors
+        for_hidden, for_filters, _ = torch.ops.aten.convolution_backward(
+            chances, kernels.packed(hidden * grad[:, None]), filters, None,
+            [1, 1], [0, 0], [1, 1], False, [0, 0], 1, [True, True, False],
+        )  # fmt: skip
+        return for_hidden * grad[:, None], for_filters
 
 
 def accelerate(network: HdamResnet) -> nn.Module:

@@ -56,5 +56,7 @@ class HDAM(nn.Module):
     def recalibrate(self, x: Tensor, coefficients: Tensor) -> Tensor:
         """Eq. 4, as x + x · (c − 1): bfloat16 keeps a small c − 1, but would round c to 1."""
         height, width = x.shape[2:]
-        excess = F.interpolate(coefficients - 1, scale_factor=self.patch(height, width))
-        return torch.addcmul(x, x, excess[:, :, :height, :width].to(x.dtype))
+        rows, columns = self.patch(height, width)
+        excess = (coefficients - 1)[:, :, :, None, :, None].expand(-1, -1, -1, rows, -1, columns)
+        excess = excess.flatten(4).flatten(2, 3)[:, :, :height, :width]
+        return torch.addcmul(x, x, excess.to(x.dtype))

@@ -1,0 +1,66 @@
+"""How well the search's proxy score ranks genomes by the accuracy that they are delivered with.
+
+Shared weights are trained once. Each genome is then scored as the search scores it, and fine-tuned
+and tested as a finalist is. Figures are Kendall's tau with test accuracy. One set of genomes spans
+the space; the other is within 15% of its median FLOPs.
+"""
+
+import statistics
+from dataclasses import replace
+
+import numpy as np
+import rig
+from scipy.stats import kendalltau
+
+from mosearch.data import load
+from mosearch.learn.trainer import Task
+from mosearch.objectives import Objectives
+from mosearch.pipeline.costing import Costing
+from mosearch.pipeline.setup import FINE_TUNING
+from mosearch.recipe import Recipe
+
+
+def options(parser):
+    rig.data_options(parser)
+    parser.add_argument("--genomes", type=int, default=20)
+    parser.add_argument("--size", type=int, default=3)
+    parser.add_argument("--base-steps", type=int, default=2000)
+    parser.add_argument("--final-steps", type=int, default=200)
+
+
+def run(args):
+    data, test = load(args.data)
+    trainer = rig.trainer_for("gadnet", data, args.device, shaped=True, size=args.size)
+    recipe, rng = Recipe(flip=data.flips), np.random.default_rng(0)
+    trainer.base = trainer.train_base(recipe, args.base_steps, 0, shared=True)
+    counted = Costing(trainer, Objectives(), "torch", {}).counted
+    drawn = list(dict.fromkeys(trainer.space.sample(rng) for _ in range(2000)))
+    wide = drawn[: args.genomes]
+    middle = statistics.median(counted(genome)["flops"] for genome in wide)
+    alike = (g for g in drawn[args.genomes :] if abs(counted(g)["flops"] / middle - 1) < 0.15)
+    rows = []
+    for name, genomes in (
+        ("across the space", wide),
+        ("about equal FLOPs", [next(alike) for _ in wide]),
+    ):
+        tasks = [
+            Task(
+                g, replace(recipe, rate=recipe.rate * FINE_TUNING), 0, len(data.validation), 1, True
+            )
+            for g in genomes
+        ]
+        proxy = [trainer.evaluate(task).metrics["acc"] for task in tasks]
+        models = [
+            rig.tested(trainer, test, replace(t, steps=args.final_steps, final=True)) for t in tasks
+        ]
+        delivered, flops = ([model[key] for model in models] for key in ("test_acc", "flops"))
+        rows.append(
+            {
+                "genomes": name,
+                "test accuracy": f"{min(delivered):.1f} to {max(delivered):.1f}",
+                "tau of the score": round(float(kendalltau(proxy, delivered).statistic), 2),
+                "tau of FLOPs": round(float(kendalltau(flops, delivered).statistic), 2),
+            }
+        )
+    ours, flops = rows[0]["tau of the score"], rows[0]["tau of FLOPs"]
+    return rows, {"ratio": round(ours / flops, 2), "tau": ours}
