@@ -8,8 +8,7 @@ from mosearch.family import SIZES
 
 EPOCHS = 12  # of a full training, without a budget
 STEPS = 400, 20_000  # its least and most steps
-LEAST_TRAINING = 0.7  # the share of a full training that a budget must buy for a size
-NEXT_SIZE = 1.3  # the least factor by which the next size is slower
+NEXT_SIZE = 1.7  # the least factor by which the next size needs more time
 MIN_STEPS = 10
 MIN_IMAGES = 256
 # By fitness: the budget's shares for base training and for search, and the evaluations wanted.
@@ -70,6 +69,11 @@ def size_for(images: int, gpu: bool, budgeted: bool) -> int:
 def full_training(steps_an_epoch: int, pretrained: bool = False) -> int:
     least, most = STEPS
     return min(max(EPOCHS * steps_an_epoch, least // (4 if pretrained else 1)), most)
+
+
+def least_training(size: int, full: int) -> float:
+    """The steps that a budget must buy before a size beats the one below it."""
+    return max(0.3 * 1.7 ** (size - 3) * full, min(full, STEPS[0]) / 2)
 
 
 def expected_evaluations(plan: Plan, settings: Settings, genomes: int) -> int:

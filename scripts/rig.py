@@ -1,9 +1,13 @@
 """mosearch's own parts, set up for a benchmark."""
 
+import multiprocessing
+import os
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import torch
 from matplotlib.figure import Figure
 
 from mosearch import data as images
@@ -25,6 +29,25 @@ from mosearch.spaces.kernels import swap_in_kernels
 def data_options(parser):
     parser.add_argument("--data", default="cifar10", help="a name, a folder or an .npz")
     parser.add_argument("--device", default="auto")
+
+
+def side_options(parser):
+    parser.add_argument("--jobs", type=int, default=2, help="sides at once, sharing out the cores")
+    parser.add_argument("--keep", type=Path, help="a folder of finished sides, to continue from")
+
+
+def side_by_side(jobs):
+    """A pool of processes, each held to its own share of the cores."""
+    context = multiprocessing.get_context("spawn")
+    shares = context.Queue()
+    for share in np.array_split(sorted(os.sched_getaffinity(0)), jobs):
+        shares.put(share.tolist())
+    return context.Pool(jobs, _take_cores, (shares,))
+
+
+def _take_cores(shares):
+    os.sched_setaffinity(0, cores := shares.get())
+    torch.set_num_threads(len(cores))
 
 
 def trainer_for(space, data, device="auto", shaped=False, size=0, **options):

@@ -22,7 +22,7 @@ from mosearch.recipe import Recipe
 from mosearch.reporting.console import Monitor, duration
 from mosearch.workers import Pool
 
-FINALISTS = 2, 10  # for one objective, and for a front
+FINALISTS = 2, 10, 6  # for one objective, a front, and a front of costly published networks
 EVALUATIONS = {"shared": 120, "baseline": 40, "parent": 40, "scratch": 40}
 SCORE_IMAGES = 2000
 TOLERANCE = 1.15
@@ -138,26 +138,20 @@ def _size(
         top -= 1
     if not s.budget:
         return top
-    wanted = planner.full_training(setup.steps_for(1, recipes.base, data), bool(s.weights))
-    share = planner.SHARES[s.fitness or ""][0] or 0.1
+    full = planner.full_training(setup.steps_for(1, recipes.base, data), bool(s.weights))
+    seconds = s.budget * (planner.SHARES[s.fitness or ""][0] or 0.1)
 
     def room(size: int) -> float:
-        """The steps that the budget buys, over those that a full training takes."""
-        step = pacing.base_step_seconds(
-            costing_at(size).trainer, recipes.base, s.fitness == "shared"
-        )
-        return (s.budget or 0) * share / step / wanted
+        """The steps that the budget buys at a size, over those that it needs."""
+        trainer = costing_at(size).trainer
+        step = pacing.base_step_seconds(trainer, recipes.base, s.fitness == "shared")
+        return seconds / step / planner.least_training(size, full)
 
     size = min(usual, top)
     spare = room(size)
-    while spare < planner.LEAST_TRAINING and size:
-        size -= 1
-        spare = room(size)
-    while (
-        size < top
-        and spare > planner.NEXT_SIZE * planner.LEAST_TRAINING
-        and (spare := room(size + 1)) >= planner.LEAST_TRAINING
-    ):
+    if spare < 1:
+        return next((lower for lower in range(size - 1, 0, -1) if room(lower) >= 1), 0)
+    while size < top and spare > planner.NEXT_SIZE and (spare := room(size + 1)) >= 1:
         size += 1
     return size
 
@@ -193,7 +187,7 @@ def _unbudgeted(s: Settings, recipes: setup.Recipes, data: Dataset, genomes: int
         else steps(s.candidate_epochs, recipes.candidate, full // 12),
         score_images=min(validation, s.score_images or (validation if s.preset else SCORE_IMAGES)),
         finalists=s.finalists
-        or (1 if s.preset and not s.aim().costs else FINALISTS[bool(s.aim().costs)]),
+        or (FINALISTS[1 + bool(s.weights)] if s.aim().costs else 1 if s.preset else FINALISTS[0]),
         final_steps=steps(s.epochs, recipes.final, full if fitness == "scratch" else full // 4),
     )
     return planner.with_rechecks(plan, s, genomes, validation)

@@ -8,8 +8,6 @@ the least value. Hypervolume is of test accuracy and log FLOPs, scaled to all fr
 """
 
 import json
-import multiprocessing
-import os
 import statistics
 import tempfile
 import time
@@ -45,19 +43,9 @@ SEARCHES = {"mosearch": "surrogate", "random search": "random"}
 
 def options(parser):
     rig.data_options(parser)
-    parser.add_argument("--seconds", type=float, default=180, help="for each side and seed")
+    parser.add_argument("--seconds", type=float, default=150, help="for each side and seed")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument(
-        "--jobs", type=int, default=2, help="sides at once, on equal shares of the cores"
-    )
-    parser.add_argument("--keep", type=Path, help="a folder of finished sides, to continue from")
-
-
-def take_cores(shares):
-    os.sched_setaffinity(0, cores := shares.get())
-    import torch
-
-    torch.set_num_threads(len(cores))
+    rig.side_options(parser)
 
 
 def side(args, folder, name, seed):
@@ -99,14 +87,7 @@ def points(rows):
 
 def run(args):
     names, seeds = [*SEARCHES, *FAMILIES], range(args.seeds)
-    context = multiprocessing.get_context("spawn")
-    shares = context.Queue()
-    for share in np.array_split(sorted(os.sched_getaffinity(0)), args.jobs):
-        shares.put(share.tolist())
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        context.Pool(args.jobs, take_cores, (shares,)) as pool,
-    ):
+    with tempfile.TemporaryDirectory() as scratch, rig.side_by_side(args.jobs) as pool:
         folder = args.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         keys = [(name, seed) for seed in seeds for name in names]

@@ -1,8 +1,9 @@
 """A search from ImageNet weights on few images, against one from scratch and against resizing.
 
-Both searches get the same budget. The control is the whole published network, fine-tuned with the
-same recipe at several input sizes, outside that budget. `ratio` is the FLOPs of the most accurate
-control over those of our cheapest model within 1 point of it on test data; 0 if there is none.
+Both searches get the same budget and cores. The control is the whole published network, fine-tuned
+with the same recipe at several input sizes, outside that budget. `ratio` is the FLOPs of the most
+accurate control over those of our cheapest model within 1 point of it on test data; 0 if there is
+none. One seed.
 """
 
 import tempfile
@@ -22,32 +23,34 @@ def options(parser):
     parser.add_argument("--budget", default="10m")
     parser.add_argument("--sides", type=int, nargs="+", default=[48, 64, 96, 128, 224])
     parser.add_argument("--epochs", type=float, default=8, help="of each control")
-    parser.add_argument("--keep", type=Path, help="a folder of runs, to continue from")
+    rig.side_options(parser)
+
+
+def front(args, out, command, settings):
+    if out.exists():
+        return mosearch.resume(out).front()
+    return getattr(mosearch, command)(args.space, data=args.data, out=out, **settings).front()
 
 
 def run(args):
-    with tempfile.TemporaryDirectory() as scratch:
-
-        def front(name, start, **settings):
-            out = (args.keep or Path(scratch)) / name
-            return (
-                mosearch.resume(out)
-                if out.exists()
-                else start(args.space, data=args.data, out=out, **settings)
-            ).front()
-
-        search = {"objectives": "acc,flops", "budget": args.budget}
-        control = {"weights": args.weights, "genome": "baseline", "epochs": args.epochs}
-        fronts = {
-            "search from the weights": front(
-                "weights", mosearch.search, weights=args.weights, **search
-            ),
-            "search from scratch": front("scratch", mosearch.search, **search),
-            "published network, resized": [
-                front(f"side-{side}", mosearch.train, side=side, **control)[0]
-                for side in args.sides
-            ],
-        }
+    search = {"objectives": "acc,flops", "budget": args.budget}
+    control = {"weights": args.weights, "genome": "baseline", "epochs": args.epochs}
+    sides = [
+        ("weights", "search", search | {"weights": args.weights}),
+        ("scratch", "search", search),
+    ]
+    sides += [
+        (f"side-{side}", "train", control | {"side": side})
+        for side in sorted(args.sides, reverse=True)
+    ]
+    with tempfile.TemporaryDirectory() as scratch, rig.side_by_side(args.jobs) as pool:
+        folder = args.keep or Path(scratch)
+        found = pool.starmap(front, [(args, folder / name, *how) for name, *how in sides], 1)
+    fronts = {
+        "search from the weights": found[0],
+        "search from scratch": found[1],
+        "published network, resized": [rows[0] for rows in found[2:]],
+    }
     if args.save:
         rig.plot_fronts(
             {name: [rows] for name, rows in fronts.items()},
