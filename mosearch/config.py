@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from mosearch.errors import InputError, unknown
 from mosearch.family import SIZES
-from mosearch.objectives import QUALITIES, Objectives
+from mosearch.objectives import COSTS, QUALITIES, Objectives
 
 Model = TypeVar("Model", bound=BaseModel)
 NUMBER = r"\d+\.?\d*(?:e[-+]?\d+)?|\.\d+"
@@ -39,7 +39,10 @@ def _limits(value: Any) -> Any:
         value = dict(str(item).partition("=")[::2] for item in items)
     if not isinstance(value, Mapping):
         return value
-    return {name.strip(): _amount(name.strip(), amount) for name, amount in value.items()}
+    names = [
+        name.strip().lower() if name.strip().lower() in COSTS else name.strip() for name in value
+    ]
+    return {name: _amount(name, amount) for name, amount in zip(names, value.values(), strict=True)}
 
 
 def _amount(cost: str, value: Any) -> Any:

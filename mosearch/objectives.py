@@ -53,9 +53,9 @@ def scaled(cost: str, value: float) -> float:
 
 def show(metric: str, value: float) -> str:
     """A metric as people read it: 97.25%, 1.3M, 0.42 ms."""
-    if metric.endswith("acc"):
+    if "acc" in metric.split("_"):
         return f"{value:.2f}%"
-    if metric == "latency":
+    if metric.endswith("latency"):
         return f"{value:.3g} ms"
     for suffix, unit in ("G", 1e9), ("M", 1e6), ("k", 1e3):
         if abs(value) >= unit * 0.9995:

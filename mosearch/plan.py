@@ -1,6 +1,8 @@
 """Turning a budget, or the lack of one, into counts of steps and evaluations."""
 
 import math
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mosearch.config import Settings
@@ -13,10 +15,10 @@ MIN_STEPS = 10
 MIN_IMAGES = 256
 # By fitness: the budget's shares for base training and for search, and the evaluations wanted.
 SHARES = {
-    "shared": (0.55, 0.1, 150),
+    "shared": (0.42, 0.08, 150),
     "baseline": (0.3, 0.45, 40),
     "parent": (0, 0.6, 40),
-    "scratch": (0, 0.35, 40),
+    "scratch": (0, 0.15, 40),
 }
 HALVING = 3  # each round keeps a third of the candidates, and trains three times as long
 
@@ -29,7 +31,8 @@ class Pace:
     step: float = 0.0
     candidate: float = 0.0  # building one, counting its costs and renewing its BN statistics
     image: float = 0.0  # scoring one image
-    finalist: float = 0.0  # all but its training: timing, validating and testing
+    finalist: float = 0.0  # validating and testing one
+    timing: float = 0.0  # measuring a finalist's latency
 
     def shared_by(self, workers: float) -> "Pace":
         """The pace when workers take candidates side by side."""
@@ -56,7 +59,8 @@ class Plan:
             "base": self.base_steps * pace.base_step,
             "search": evaluations * trial(self.candidate_steps, self.score_images),
             "recheck": sum(count * trial(steps, validation) for count, steps in self.rechecks),
-            "final": (self.finalists + 1) * (self.final_steps * pace.step + pace.finalist),
+            "final": (self.finalists + 1)
+            * (self.final_steps * pace.step + pace.finalist + pace.timing),
         }
 
 
@@ -109,6 +113,8 @@ def fit(
 ) -> Plan:
     """Fit the given stages to a time. Whatever the user set stays as set."""
     base_share, search_share, wanted = SHARES[settings.fitness or "shared"]
+    if settings.preset and settings.fitness == "scratch":  # no rounds of halving follow
+        search_share = SHARES["parent"][1]
     whole = 1 - base_share * ("base" not in stages)
     if "base" in stages and plan.base_steps and not settings.base_epochs:
         plan = replace(plan, base_steps=max(MIN_STEPS, int(seconds * base_share / pace.base_step)))
@@ -133,8 +139,14 @@ def fit_final(plan: Plan, settings: Settings, pace: Pace, seconds: float, count:
     """Share a time between `count` networks: by default the finalists and the baseline."""
     if settings.epochs is not None:
         return plan
-    steps = (seconds / (count or plan.finalists + 1) - pace.finalist) / pace.step
+    steps = (seconds / (count or plan.finalists + 1) - pace.finalist - pace.timing) / pace.step
     return replace(plan, final_steps=max(MIN_STEPS, int(steps)))
+
+
+def step_factors(flops: Sequence[float]) -> list[float]:
+    """Each finalist's steps over the plan's. Small networks gain most, and step cheaply."""
+    middle = statistics.geometric_mean(max(1, count) for count in flops)
+    return [(max(1, count) / middle) ** -0.3 for count in flops]
 
 
 def _fit_fidelity(

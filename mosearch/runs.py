@@ -97,6 +97,8 @@ class Run:
         """Hold the run for this process alone, with any torn last line of the log cut off."""
         with _locked(self.path):
             self.config = self._read_json("config.json")
+            for partial in self.path.rglob("*.partial"):  # left by a killed process
+                partial.unlink()
             self.__dict__.pop("trials", None)
             self._by_key = {trial.key: trial for trial in self.trials}
             with writing_to(self.path), (self.path / "trials.jsonl").open("ab") as log:

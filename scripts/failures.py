@@ -154,8 +154,8 @@ class Trials:
 
     def truncated_checkpoints(self):
         for pattern in (
-            "work/base-checkpoint.safetensors",
-            "work/final-????????????????.safetensors",
+            "work/checkpoint-base.safetensors",
+            "work/final-*.safetensors",
         ):
             for path in self.stopped("cut", pattern).glob("work/*"):
                 os.truncate(path, path.stat().st_size // 2)

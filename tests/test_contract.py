@@ -180,3 +180,14 @@ def test_a_stored_genome_keeps_its_meaning(name, options, expected):
         zlib.crc32(json.dumps([[(g.name, g.choices) for g in space.genes], shapes]).encode())
         == expected
     )
+
+
+@pytest.mark.parametrize("name", spaces.BUILT_IN)
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 40, 1), (1024, 1024, 3)])
+def test_networks_adapt_to_any_image_size(name, shape):
+    family = spaces.family(name)
+    for shaped in False, True:
+        settled = family.make(Brief(shape, 2, shaped), family.options()).settled
+        space = family.make(Brief(shape, 2, shaped), family.options(**settled))
+        network = space.accelerate(space.build(space.at_level(0.5)))
+        assert network(torch.randn(2, shape[2], *shape[:2])).shape == (2, 2)

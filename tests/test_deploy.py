@@ -163,3 +163,21 @@ def test_each_named_model_takes_a_training_step_and_exports(name, tmp_path):
     run = mosearch.train(name, data=data, preset="paper", epochs=1, rate=1e-3, out=tmp_path / "run")
     assert run.trials[-1].steps == 1
     assert mosearch.export(run, tmp_path / "model.pt2")[0]["difference"] < 1e-4
+
+
+def test_a_new_budget_keeps_the_training_done_so_far(finished, tmp_path, monkeypatch):
+    def interrupt(monitor, done):
+        if done > 0.1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("mosearch.learn.loop.CHECKPOINT_SECONDS", 0)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("mosearch.reporting.console.Monitor.advance", interrupt)
+        patch.setattr("mosearch.learn.loop.CHECKPOINT_SHARE", 1e9)
+        mosearch.train(finished, scratch=True, out=tmp_path / "run")
+    assert mosearch.resume(tmp_path / "run", budget="0.1s").pick()["test_acc"] > 60
+
+
+def test_training_from_scratch_at_a_new_image_size_uses_that_size(finished, tmp_path):
+    run = mosearch.train(finished, scratch=True, image_size=16, epochs=0, out=tmp_path / "run")
+    assert run.pick()["flops"] > 3 * finished.pick()["flops"]

@@ -266,3 +266,49 @@ def test_a_table_is_searched_and_tuned_without_torch(tmp_path):
     run = Run(tmp_path / "s")
     assert len(run.trials) == 30
     assert all(row["flops"] == int(row["genome"]) + 1 for row in run.front())
+
+
+def test_a_finalist_that_met_a_latency_limit_by_luck_is_replaced(tmp_path, monkeypatch):
+    def latency(self, genome, careful):
+        return 3.0 if careful and genome[0] else 1.0
+
+    monkeypatch.setattr("mosearch.pipeline.costing.Costing._latency", latency)
+    run = search(
+        tmp_path / "run",
+        EXAMPLE,
+        limit="latency=2",
+        algorithm="random",
+        candidate_epochs=1,
+        finalists=8,
+    )
+    assert {trial.genome[0] for trial in run.scored("search")} > {"0"}
+    assert {trial.genome[0] for trial in run.scored("final")} == {"0"}
+
+
+def test_a_space_written_as_tutorials_write_networks_works(tmp_path):
+    space = tmp_path / "space.py"
+    space.write_text(
+        "from torch import nn\n"
+        "GENES = {'width': [4, 8]}\n"
+        "LARGEST = BASELINE = {'width': 8}\n"
+        "class Net(nn.Module):\n"
+        "    def __init__(self, width, classes):\n"
+        "        super().__init__()\n"
+        "        self.conv, self.out = nn.LazyConv2d(width, 3), nn.LazyLinear(classes)\n"
+        "    def forward(self, x):\n"
+        "        return self.out(self.conv(x).relu().view(x.size(0), -1))\n"
+        "def build(genes, shape, classes):\n"
+        "    return Net(genes['width'], classes)\n",
+        encoding="utf-8-sig",
+        newline="\r\n",
+    )
+    run = search(tmp_path / "run", space, objectives="acc,flops", base_epochs=20)
+    assert run.config["settings"]["fitness"] == "shared"
+    assert run.front()[0]["flops"] == 4 * 36 * (9 + 10)
+    assert mosearch.evaluate(run)[0]["acc"] > 80
+    assert mosearch.export(run, tmp_path / "model.pt2")
+
+
+def test_a_control_with_nothing_to_search_is_trained_once(tmp_path):
+    run = search(tmp_path / "run", "hdam", attention="se", base_epochs=1, epochs=1)
+    assert [trial.stage for trial in run.trials] == ["search", "final"]

@@ -2,18 +2,16 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mosearch.errors import InputError
 from mosearch.learn.batches import Batches
 from mosearch.learn.device import fast_precision
 from mosearch.learn.muon import Muon
-from mosearch.learn.weights import Weights, load_weights, save_weights, snapshot
+from mosearch.learn.weights import Weights, intact_weights, save_weights, snapshot
 from mosearch.recipe import Recipe
 
 CHECKPOINT_SECONDS = 5.0
@@ -56,9 +54,8 @@ def train(
     `judge` scores the network after each epoch; given one, the best epoch's weights are kept.
     """
     state = _State(network, recipe)
-    if checkpoint and checkpoint.exists():
-        with suppress(InputError):  # a damaged checkpoint only costs the time to train again
-            state.load(load_weights(checkpoint))
+    if checkpoint and (saved := intact_weights(checkpoint)):
+        state.load(saved)
     rates = [(group, group["lr"]) for o in state.optimizers for group in o.param_groups]
     epoch = max(1, len(batches) // recipe.batch)
     save_at = time.monotonic() + CHECKPOINT_SECONDS
@@ -92,6 +89,11 @@ def train(
             on_step(state.done)
     if state.best:
         network.load_state_dict(state.best)
+
+
+def steps_done(checkpoint: Path) -> int:
+    saved = intact_weights(checkpoint)
+    return int(saved["progress"][0]) if saved else 0
 
 
 class _State:

@@ -30,6 +30,14 @@ def load_weights(path: Path) -> Weights:
         raise InputError(f"can't read the weights in {path} ({error}): restore the file") from None
 
 
+def intact_weights(path: Path) -> Weights | None:
+    """Weights that can be made again, so that their loss or damage only costs time."""
+    try:
+        return load_weights(path)
+    except InputError:
+        return None
+
+
 def load_matching(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
     """Load the weights that the network has a place for, and leave the rest of it as it is."""
     own = network.state_dict()

@@ -10,9 +10,12 @@ from torch import nn
 
 from mosearch.errors import InputError
 from mosearch.learn import formats
+from mosearch.learn.batches import Normalise
 from mosearch.learn.costs import count_flops, count_params
+from mosearch.learn.device import hardware
 from mosearch.learn.stopwatch import latency
 from mosearch.learn.trainer import Trainer
+from mosearch.machine import processor
 from mosearch.objectives import Metrics, Objectives
 from mosearch.space import Genome
 
@@ -48,29 +51,33 @@ class Costing:
                     f"the objective {name} returned {costs[name]}: return a finite number"
                 )
         if self.timed:
-            trainer = self.trainer
-            classifier = formats.Classifier(
-                trainer.normalise, trainer.network(genome), trainer.data.shape
-            )
-            if self.runtime == "onnx":
-                run = formats.onnx_runner(
-                    (formats.to_onnx if careful else formats.sketch_onnx)(classifier)
-                )
-            else:
-                run = formats.torch_runner(classifier, trainer.device)
-            costs["latency"] = latency(
-                run, trainer.data.shape, CAREFUL_SECONDS if careful else QUICK_SECONDS
-            )
+            costs["latency"] = self._latency(genome, careful)
         return costs
+
+    def _latency(self, genome: Genome, careful: bool) -> float:
+        data, device = self.trainer.data, self.trainer.device
+        network = self.trainer.network(genome).cpu()
+        classifier = formats.Classifier(Normalise(data.mean, data.std), network, data.shape)
+        if self.runtime == "onnx":
+            export = formats.to_onnx if careful else formats.sketch_onnx
+            run = formats.onnx_runner(export(classifier))
+        else:
+            run = formats.torch_runner(classifier.to(device), device)
+        return latency(run, data.shape, CAREFUL_SECONDS if careful else QUICK_SECONDS)
 
     def all(self, genome: Genome) -> Metrics:
         return self.counted(genome) | self.measured(genome)
+
+    def smallest(self) -> Genome:
+        """The space's own idea of its cheapest genome."""
+        space = self.trainer.space
+        return (space.starts() or [space.at_level(0)])[0]
 
     def cheapest(self) -> tuple[Genome, Metrics]:
         """A genome within the limits, or the nearest that changing single genes finds."""
         space = self.trainer.space
         excess = cache(lambda genome: self.aim.excess(self.all(genome)))
-        best = space.starts()[0] if space.starts() else space.at_level(0)
+        best = self.smallest()
         for gene, size in enumerate(space.sizes):
             if not excess(best):
                 break
@@ -78,7 +85,9 @@ class Costing:
             best = min([best, *changed], key=excess)
         return best, self.all(best)
 
-    def describe_runtime(self) -> str:
+    def hardware(self) -> str:
+        """The device, and what latency is measured in."""
+        runtime = f"PyTorch {torch.__version__} on {self.trainer.device}"
         if self.runtime == "onnx":
-            return f"ONNX Runtime {version('onnxruntime')} on the CPU"
-        return f"PyTorch {torch.__version__} on {self.trainer.device}"
+            runtime = f"ONNX Runtime {version('onnxruntime')} on {processor()}"
+        return hardware(self.trainer.device) + (f"; latency in {runtime}" if self.timed else "")

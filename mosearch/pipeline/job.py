@@ -2,7 +2,8 @@
 
 import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import asdict, fields, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -40,7 +41,7 @@ class Job:
             f.name: getattr(self.settings, f.name) for f in fields(GaSettings) if f.name in TUNABLE
         }
         self.ga = GaSettings(**run.config["ga"] | tuned)
-        self._best = -1.0
+        self.done, self._best = 0, -1.0  # in this stage
 
     def carry_out(self) -> None:
         raise NotImplementedError
@@ -62,7 +63,7 @@ class Job:
 
     def search(self, evaluations: int | None, expected: int) -> History:
         s = self.settings
-        with self.monitor.stage("search", expected):
+        with self.stage("search", expected):
             return run_search(
                 self.problem(),
                 s.algorithm or "",
@@ -72,12 +73,22 @@ class Job:
                 seed=s.seed,
             )
 
-    def noticed(self, trial: Trial, label: str) -> None:
-        """Keep the best score so far on show."""
-        quality = self.objectives.quality
-        if not trial.error and trial.metrics[quality] > self._best:
-            self._best = trial.metrics[quality]
-            self.monitor.note = f"best {label} {show(quality, self._best)}"
+    def stage(self, name: str, total: int) -> AbstractContextManager[None]:
+        self.done, self._best, self.monitor.note = 0, -1.0, ""
+        return self.monitor.stage(name, total)
+
+    def watched(self, trials: Iterable[Trial], label: str) -> list[Trial]:
+        """The trials, with progress and the best score so far on show as they come."""
+        seen, quality = [], self.objectives.quality
+        for trial in trials:
+            seen.append(trial)
+            if not trial.error and trial.metrics[quality] > self._best:
+                self._best = trial.metrics[quality]
+                self.monitor.note = f"best {label} {show(quality, self._best)}"
+            self.done += 1
+            if self.run.config["command"] != "tune":  # which counts its own trials
+                self.monitor.advance(self.done)
+        return seen
 
     def front(self, trials: list[Trial]) -> list[Trial]:
         """The non-dominated trials within the limits, cheapest first. A lower loss settles ties."""
@@ -103,7 +114,7 @@ class Job:
         from mosearch.evolve.tuning import plot_study, tune_rates
 
         s = self.settings
-        with self.monitor.stage("tune", s.trials):
+        with self.stage("tune", s.trials):
             tuned = tune_rates(
                 self.problem,
                 self.ga,

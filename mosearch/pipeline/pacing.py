@@ -1,21 +1,24 @@
 """Timing a few steps of each kind of work, so that a plan can be fitted to this machine."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from statistics import mean
+from dataclasses import astuple, replace
 
 import numpy as np
 from torch import nn
 
+from mosearch.config import Settings
 from mosearch.learn.device import wait_for
 from mosearch.learn.loop import Diverged
 from mosearch.learn.scoring import score
 from mosearch.learn.trainer import STATISTICS_IMAGES, Task, Trainer
 from mosearch.pipeline.costing import CAREFUL_SECONDS, Costing
+from mosearch.pipeline.setup import Recipes
 from mosearch.plan import Pace
 from mosearch.recipe import Recipe
 from mosearch.space import Genome, NetworkSpace
+from mosearch.workers import Pool
 
 EXPORT_SECONDS = 1.5  # about what torch's ONNX exporter takes for a small network
 
@@ -35,6 +38,14 @@ def typical(space: NetworkSpace) -> list[Genome]:
     )
 
 
+def search_pace(costing: Costing, recipes: Recipes, s: Settings, pool: Pool, base: bool) -> Pace:
+    """The pace of a whole search; of its base training only if that is still to do."""
+    trainer = costing.trainer
+    pace = candidate_pace(costing, typical(trainer.space), recipes.candidate)
+    step = base_step_seconds(trainer, recipes.base, s.fitness == "shared") if base else 0
+    return replace(pace.shared_by(pool.speedup), base_step=step)
+
+
 def base_step_seconds(trainer: Trainer, recipe: Recipe, shared: bool) -> float:
     return _step_seconds(
         trainer,
@@ -45,14 +56,22 @@ def base_step_seconds(trainer: Trainer, recipe: Recipe, shared: bool) -> float:
 
 def candidate_pace(costing: Costing, genomes: Sequence[Genome], recipe: Recipe) -> Pace:
     """The mean pace of these genomes' networks."""
-    paces = [_pace(costing, genome, recipe) for genome in genomes]
-    return Pace(
-        0,
-        *(
-            mean(getattr(p, name) for p in paces)
-            for name in ("step", "candidate", "image", "finalist")
-        ),
-    )
+    paces = [astuple(_pace(costing, genome, recipe)) for genome in genomes]
+    return Pace(*np.mean(paces, axis=0).tolist())
+
+
+def finalists_pace(costing: Costing, factors: Mapping[Genome, float], recipe: Recipe) -> Pace:
+    """The mean pace of finalists whose steps have these factors, from timing three of them."""
+    flops = {genome: costing.counted(genome)["flops"] for genome in factors}
+    ranked = sorted(flops, key=flops.__getitem__)
+    timed = list(dict.fromkeys([ranked[0], ranked[len(ranked) * 2 // 3], ranked[-1]]))
+    paces = [_pace(costing, genome, recipe) for genome in timed]
+
+    def each(seconds: list[float]) -> np.ndarray:
+        return np.interp(list(flops.values()), [flops[genome] for genome in timed], seconds)
+
+    step = (each([pace.step for pace in paces]) * list(factors.values())).mean()
+    return Pace(step=float(step), finalist=float(each([pace.finalist for pace in paces]).mean()))
 
 
 def _pace(costing: Costing, genome: Genome, recipe: Recipe) -> Pace:
@@ -79,7 +98,7 @@ def _pace(costing: Costing, genome: Genome, recipe: Recipe) -> Pace:
     quick, full = (1.5 * image * min(n, len(trainer.training)) for n in STATISTICS_IMAGES)
     scoring = exact * (2 * len(trainer.validation) + trainer.data.test_images)
     timing = costing.timed * (1.4 * CAREFUL_SECONDS + EXPORT_SECONDS * (costing.runtime == "onnx"))
-    return Pace(0, step, counting + building + quick, image, 3 * building + full + scoring + timing)
+    return Pace(0, step, counting + building + quick, image, 3 * building + full + scoring, timing)
 
 
 def _seconds(work: Callable[[], object]) -> float:

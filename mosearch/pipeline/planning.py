@@ -1,8 +1,7 @@
 """Starting a search over networks: size the space, fit the plan, and create the run."""
 
 import math
-from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 from mosearch import plan as planner
@@ -10,19 +9,17 @@ from mosearch import spaces
 from mosearch.config import Settings, checked
 from mosearch.data import Dataset
 from mosearch.errors import InputError, unknown
-from mosearch.family import SIZES, Family
-from mosearch.learn.device import hardware
+from mosearch.family import Family
 from mosearch.objectives import COSTS
-from mosearch.pipeline import pacing, setup
+from mosearch.pipeline import pacing, setup, sizing
 from mosearch.pipeline.costing import Costing, Functions
-from mosearch.pipeline.job import new_run, refuse_limit, with_algorithm
+from mosearch.pipeline.job import new_run, with_algorithm
 from mosearch.pipeline.networks import REPORT_SECONDS, NetworkJob
 from mosearch.plan import Pace, Plan
 from mosearch.recipe import Recipe
 from mosearch.reporting.console import Monitor, duration
 from mosearch.workers import Pool
 
-FINALISTS = 2, 10, 6  # for one objective, a front, and a front of costly published networks
 EVALUATIONS = {"shared": 120, "baseline": 40, "parent": 40, "scratch": 40}
 SCORE_IMAGES = 2000
 TOLERANCE = 1.15
@@ -63,23 +60,14 @@ def start(
     recipes = setup.choose_recipes(s, family, data, s.fitness != "scratch")
     setup.introduce(data, s, family, recipes.base, monitor)
     if s.size is None and family.sized and not s.preset:
-        s = s.changed(size=_size(s, data, device.type != "cpu", recipes, costing_at))
+        s = s.changed(size=sizing.fitting_size(s, data, device.type != "cpu", recipes, costing_at))
     costing = costing_at(s.size)
     space = costing.trainer.space
     s = s.changed(options=space.settled)
-    within = _within_limits(costing)
+    within = sizing.within_limits(costing)
 
     plan = _unbudgeted(s, recipes, data, math.prod(space.sizes))
-    pace = pacing.candidate_pace(costing, pacing.typical(space), recipes.candidate).shared_by(
-        pool.speedup
-    )
-    if plan.base_steps:
-        pace = replace(
-            pace,
-            base_step=pacing.base_step_seconds(
-                costing.trainer, recipes.base, s.fitness == "shared"
-            ),
-        )
+    pace = pacing.search_pace(costing, recipes, s, pool, bool(plan.base_steps))
     if s.budget:
         plan = _budgeted(plan, s, pace, monitor, math.prod(space.sizes), len(data.validation))
     run = new_run(
@@ -92,8 +80,7 @@ def start(
         plan=asdict(plan),
         recipes=asdict(recipes),
         within_limits=within,
-        hardware=hardware(device)
-        + (f"; latency in {costing.describe_runtime()}" if costing.timed else ""),
+        hardware=costing.hardware(),
     )
     return NetworkJob(run, monitor, costing, test, pool, pace, s.budget)
 
@@ -109,64 +96,6 @@ def _with_preset(s: Settings, family: Family, command: str) -> Settings:
     return s.filled(**defaults).changed(options={**family.paper.options, **s.options})
 
 
-def _size(
-    s: Settings,
-    data: Dataset,
-    gpu: bool,
-    recipes: setup.Recipes,
-    costing_at: Callable[[int], Costing],
-) -> int:
-    """The largest size that suits the data and the limits, and that the budget can train."""
-    usual = planner.size_for(len(data.train), gpu, False)
-    top = planner.size_for(len(data.train), gpu, bool(s.budget))
-    if s.weights:
-        usual, top = (SIZES - 1 if gpu else 2), (SIZES - 1 if gpu or s.budget else 2)
-
-    def oversized(size: int) -> bool:
-        """Whether even the next size down goes well past a limit, or this one can't keep it."""
-        costing, below = costing_at(size), costing_at(size - 1)
-        space = costing.trainer.space
-        return (
-            costing.aim.excess(
-                costing.all(space.starts()[0] if space.starts() else space.at_level(0))
-            )
-            > 0
-            or below.aim.excess(below.all(below.trainer.space.at_level(1))) > 0.5
-        )
-
-    while s.limit and top and oversized(top):
-        top -= 1
-    if not s.budget:
-        return top
-    full = planner.full_training(setup.steps_for(1, recipes.base, data), bool(s.weights))
-    seconds = s.budget * (planner.SHARES[s.fitness or ""][0] or 0.1)
-
-    def room(size: int) -> float:
-        """The steps that the budget buys at a size, over those that it needs."""
-        trainer = costing_at(size).trainer
-        step = pacing.base_step_seconds(trainer, recipes.base, s.fitness == "shared")
-        return seconds / step / planner.least_training(size, full)
-
-    size = min(usual, top)
-    spare = room(size)
-    if spare < 1:
-        return next((lower for lower in range(size - 1, 0, -1) if room(lower) >= 1), 0)
-    while size < top and spare > planner.NEXT_SIZE and (spare := room(size + 1)) >= 1:
-        size += 1
-    return size
-
-
-def _within_limits(costing: Costing) -> str | None:
-    """One genome that keeps the limits, for the search to start from."""
-    if not costing.aim.limits:
-        return None
-    genome, costs = costing.cheapest()
-    for name, limit in costing.aim.limits.items():
-        if costs[name] > limit:
-            raise refuse_limit(name, limit, costs[name])
-    return costing.trainer.space.format(genome)
-
-
 def _unbudgeted(s: Settings, recipes: setup.Recipes, data: Dataset, genomes: int) -> Plan:
     """A plan that depends on the data alone, so that a seed gives the same run every time."""
     full = planner.full_training(setup.steps_for(1, recipes.base, data), bool(s.weights))
@@ -176,21 +105,23 @@ def _unbudgeted(s: Settings, recipes: setup.Recipes, data: Dataset, genomes: int
         return default if epochs is None else setup.steps_for(epochs, recipe, data)
 
     fitness, validation = s.fitness or "", len(data.validation)
-    open_ended = s.generations is None and not s.evaluations
+    base_steps = steps(s.base_epochs, recipes.base, full)
+    candidate_steps = steps(s.candidate_epochs, recipes.candidate, full // 12)
     plan = Plan(
-        base_steps=steps(s.base_epochs, recipes.base, full)
-        if fitness in ("shared", "baseline")
-        else 0,
-        evaluations=EVALUATIONS[fitness] if open_ended else s.evaluations,
-        candidate_steps=0
-        if fitness == "shared"
-        else steps(s.candidate_epochs, recipes.candidate, full // 12),
+        base_steps=base_steps if fitness in ("shared", "baseline") else 0,
+        evaluations=s.evaluations or (EVALUATIONS[fitness] if s.generations is None else None),
+        candidate_steps=0 if fitness == "shared" else candidate_steps,
         score_images=min(validation, s.score_images or (validation if s.preset else SCORE_IMAGES)),
-        finalists=s.finalists
-        or (FINALISTS[1 + bool(s.weights)] if s.aim().costs else 1 if s.preset else FINALISTS[0]),
+        finalists=s.finalists or _finalists(s),
         final_steps=steps(s.epochs, recipes.final, full if fitness == "scratch" else full // 4),
     )
     return planner.with_rechecks(plan, s, genomes, validation)
+
+
+def _finalists(s: Settings) -> int:
+    if not s.aim().costs:
+        return 1 if s.preset else 2
+    return 6 if s.weights else 8 if s.budget else 10  # fewer where they compete for time
 
 
 def _budgeted(
@@ -198,18 +129,10 @@ def _budgeted(
 ) -> Plan:
     assert s.budget
     spent = monitor.elapsed + REPORT_SECONDS
-    plan = planner.fit(
-        plan,
-        s,
-        pace,
-        s.budget - spent,
-        genomes,
-        validation,
-        {"base", "fidelity", "search", "recheck", "final"},
-    )
-    total = spent + sum(
-        plan.seconds(pace, planner.expected_evaluations(plan, s, genomes), validation).values()
-    )
+    stages = {"base", "fidelity", "search", "recheck", "final"}
+    plan = planner.fit(plan, s, pace, s.budget - spent, genomes, validation, stages)
+    evaluations = planner.expected_evaluations(plan, s, genomes)
+    total = spent + sum(plan.seconds(pace, evaluations, validation).values())
     if total > s.budget * TOLERANCE:
         raise InputError(
             f"a budget of {duration(s.budget)} is too short: this search needs "

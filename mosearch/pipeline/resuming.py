@@ -6,6 +6,7 @@ from dataclasses import replace
 from mosearch import plan as planner
 from mosearch.config import Settings
 from mosearch.errors import InputError
+from mosearch.learn.loop import steps_done
 from mosearch.objectives import COSTS
 from mosearch.pipeline import pacing, setup
 from mosearch.pipeline.costing import Costing, Functions
@@ -31,17 +32,13 @@ def reopen(
     costing = Costing(
         setup.trainer(space, data, setup.use_device(s), s), run.objectives, s.runtime, functions
     )
-    recipes, training = setup.Recipes.stored(run), run.config["command"] == "train"
-    genomes = [space.parse(run.config["genome"])] if training else pacing.typical(space)
-    pace = pacing.candidate_pace(costing, genomes, recipes.candidate).shared_by(pool.speedup)
-    job = (TrainingJob if training else NetworkJob)(run, monitor, costing, test, pool, pace, budget)
-    if job.plan.base_steps and not run.work_file("base").exists():
-        job.pace = replace(
-            pace,
-            base_step=pacing.base_step_seconds(
-                costing.trainer, recipes.base, s.fitness == "shared"
-            ),
-        )
+    recipes = setup.Recipes.stored(run)
+    if run.config["command"] == "train":
+        pace = pacing.candidate_pace(costing, [space.parse(run.config["genome"])], recipes.final)
+        return TrainingJob(run, monitor, costing, test, pool, pace, budget)
+    base = run.config["plan"]["base_steps"] and not run.work_file("base").exists()
+    pace = pacing.search_pace(costing, recipes, s, pool, base)
+    job = NetworkJob(run, monitor, costing, test, pool, pace, budget)
     if budget and run.config["command"] == "search":
         _refit(job, budget - monitor.elapsed - REPORT_SECONDS)
     return job
@@ -62,6 +59,8 @@ def _refit(job: NetworkJob, seconds: float) -> None:
         job.validation,
         stages,
     )
+    if "base" in stages and not job.settings.base_epochs:
+        plan = replace(plan, base_steps=plan.base_steps + steps_done(job.base_checkpoint))
     if plan.evaluations:
         done = sum(trial.stage == "search" for trial in job.run.trials)
         plan = replace(plan, evaluations=max(plan.evaluations, done))

@@ -173,8 +173,7 @@ def steps_for(epochs: float, recipe: Recipe, data: Dataset) -> int:
 
 
 def introduce(data: Dataset, s: Settings, family: Family, recipe: Recipe, monitor: Monitor) -> None:
-    height, width, channels = data.shape
-    monitor.say(f"Data: {data.source}, {len(data.classes)} classes, {width}×{height}×{channels}")
+    monitor.say(f"Data: {data.source}")
     changes = {"flip": recipe.flip, "shift": recipe.shift, "cutout": recipe.cutout}
     notes = [
         *data.notes,
@@ -189,7 +188,7 @@ def introduce(data: Dataset, s: Settings, family: Family, recipe: Recipe, monito
         )
     if (
         len(data.train) < FEW_IMAGES
-        and min(height, width) >= 28
+        and min(data.shape[:2]) >= 28
         and not s.weights
         and family.suggested_weights
     ):

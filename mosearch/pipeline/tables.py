@@ -50,14 +50,9 @@ class TableJob(Job):
         return {name: metrics[name] for name in self.objectives.counted}
 
     def scores(self, genomes: list[Genome]) -> list[Trial]:
-        trials = []
-        for genome in genomes:
-            trial = Trial(self.space.format(genome), "search", metrics=self.space.metrics(genome))
-            trials.append(self.run.find(trial) or self.run.log(trial))
-            self.noticed(trial, self.objectives.quality)
-        if self.run.config["command"] == "search":
-            self.monitor.advance(len(self.run.trials))
-        return trials
+        space, run = self.space, self.run
+        asked = (Trial(space.format(g), "search", metrics=space.metrics(g)) for g in genomes)
+        return self.watched((run.find(t) or run.log(t) for t in asked), self.objectives.quality)
 
     def carry_out(self) -> None:
         if self.run.config["command"] == "tune":

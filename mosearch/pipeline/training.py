@@ -9,7 +9,6 @@ from mosearch import plan as planner
 from mosearch import spaces
 from mosearch.config import Settings, gather
 from mosearch.errors import InputError, unknown
-from mosearch.learn.device import hardware
 from mosearch.learn.sharing import inherit
 from mosearch.learn.trainer import Trainer
 from mosearch.learn.weights import Weights, load_weights, snapshot
@@ -35,6 +34,7 @@ DATA_SETTINGS = (
     "max_train",
     "split_seed",
 )
+FOLLOW_THE_IMAGE = ("side", "stride")
 LONGER = 2  # times a full training
 
 
@@ -76,7 +76,13 @@ def start(
     s = s.changed(data=setup.located(s.data), fitness="scratch", workers=None, scheduler=None)
     if s.weights and not origin:
         s, published = setup.with_weights(s, family)
-    resized = scratch and parent and s.image_size != parent.config["settings"]["image_size"]
+    resized = parent and s.image_size != parent.config["settings"]["image_size"]
+    if resized:
+        if origin:
+            raise InputError("a model's weights are for its run's image size: add --scratch")
+        s = s.changed(
+            options=s.options | {key: given.get(key) for key in s.options.keys() & FOLLOW_THE_IMAGE}
+        )
     data, test = setup.load_data(s, parent.config["data"] if parent and not resized else None)
     if origin and parent and data.fingerprint != parent.config["data"]["fingerprint"]:
         monitor.say(
@@ -119,7 +125,7 @@ def start(
         copy,
         data=data.describe(),
         plan=asdict(plan),
-        hardware=hardware(device),
+        hardware=costing.hardware(),
         recipes=asdict(setup.Recipes(final, final, final)),
         genome=space.format(chosen),
         origin=origin,
@@ -150,7 +156,7 @@ def _picked_settings(
 
 class TrainingJob(NetworkJob):
     @property
-    def evaluations(self) -> int:
+    def expected_evaluations(self) -> int:
         return 0
 
     def carry_out(self) -> None:

@@ -110,7 +110,7 @@ def _legend(results: Sequence[Results], below: int) -> list[tuple[Artist, str]]:
     if any(result.knee for result in results):
         entries.append(("knee", ACCENT, "knee"))
     if baselines:
-        entries.append(("baseline", INK, f"baseline: {', '.join(sorted(baselines))}"))
+        entries.append(("baseline", INK, ", ".join(sorted(baselines))))
     if count:
         kind = "" if all(result.is_table for result in results) else " (proxy scores)"
         entries.append(("trial", MUTED, f"{count:,} trials{kind}"))

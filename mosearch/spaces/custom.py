@@ -9,7 +9,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from mosearch.errors import InputError
 from mosearch.family import Brief, Family, Options
@@ -56,6 +57,11 @@ class CustomSpace(NetworkSpace):
         network = build(self.values(genome), (channels, height, width), self.brief.classes)
         if not isinstance(network, nn.Module):
             raise InputError(f"build in {self.filename} must return an nn.Module, not {network!r}")
+        if b".view(" in self.source:  # which fails on our channels-last tensors
+            network.register_forward_pre_hook(_channels_first)
+        if any(map(nn.parameter.is_lazy, network.parameters())):
+            network.eval()(torch.zeros(2, channels, height, width))
+            network.train()
         return network
 
 
@@ -69,6 +75,10 @@ def family(path: Path) -> Family:
         return CustomSpace(source, str(path), brief)
 
     return Family(make)
+
+
+def _channels_first(network: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+    return inputs[0].clone(memory_format=torch.contiguous_format)
 
 
 @cache

@@ -4,6 +4,7 @@ import math
 import re
 from collections import OrderedDict
 from collections.abc import Mapping
+from typing import Literal
 
 from torch import Tensor, nn
 
@@ -14,6 +15,7 @@ WIDTH_SHARES = (0.25, 0.375, 0.5, 0.75, 1.0)
 PUBLISHED_SIDES = (32, 48, 64, 96, 128, 160, 192, 224)  # the largest at each size
 
 Size = tuple[int, int]
+Stride = Literal[1, 2, 4, 8, 16, 32, 64, 128, "imagenet"]
 
 
 def named(**modules: nn.Module | None) -> nn.Sequential:

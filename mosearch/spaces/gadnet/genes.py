@@ -20,6 +20,8 @@ MAX_GENES = 50_000
 WIRED_SIZES = ((8, 4), (16, 4), (16, 8), (16, 12), (16, 16), (32, 12), (32, 16), (32, 32))
 # By size: the first map's side, and the widest stem. Other widths are multiples of that.
 SHAPED_SIZES = ((16, 8), (16, 16), (16, 24), (16, 32), (16, 48), (16, 64), (32, 64), (32, 96))
+# Networks on the front keep their input large, and are shallow, narrow early and wide late.
+LEANING = {"side": 0.3, "depth": -0.15, "block1": -0.2, "block3": 0.15}
 
 Count = Annotated[int, Field(ge=1, le=1024)]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -32,7 +34,7 @@ class GadnetOptions(Options):
     layers: Count | tuple[Count, ...] | None = None
     growth: Count | tuple[Count, ...] | None = None
     stem: Count | None = None
-    stride: Literal[1, 2, 4, 8, 16, 32, "imagenet"] | None = None
+    stride: parts.Stride | None = None
     side: Count | None = None  # images are resized to this longer side, at most
     dropout: Share = 0.0
     path_dropout: Share = 0.0
@@ -168,12 +170,14 @@ class GadnetSpace(NetworkSpace):
         return list(dict.fromkeys(self.repair(g) for g in [tuple(bits), *dense]))
 
     def sample(self, rng: np.random.Generator) -> Genome:
-        """With shape genes, most connections stay on: a narrower layer is the better saving."""
-        genome = super().sample(rng)
+        """With shape genes, training leans toward where fronts lie, and keeps most connections."""
         if not self.shaped:
-            return genome
-        bits = rng.random(len(genome) - self._shape_count) < 0.8
-        return self.repair((*genome[: self._shape_count], *map(int, bits)))
+            return super().sample(rng)
+        shape = self.genes[: self._shape_count]
+        leaning = [sum(by for part, by in LEANING.items() if part in gene.name) for gene in shape]
+        levels = rng.random() + rng.normal(leaning, 0.2)
+        bits = rng.random(len(self.genes) - len(shape)) < 0.9
+        return self.at_level(np.concatenate([levels, bits]))
 
     def architecture(self, genome: Genome) -> Architecture:
         shape, o, blocks = self._shape(genome), self.options, []

@@ -2,7 +2,7 @@
 
 import math
 from fractions import Fraction
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 from torch import nn
@@ -31,7 +31,7 @@ class HdamOptions(Options):
     kind: Kind = "bottleneck"
     width: Annotated[int, Field(ge=2, le=512)] | None = None
     depths: tuple[Depth, Depth, Depth, Depth] | None = None
-    stride: Literal[1, 2, 4, 8, 16, 32, "imagenet"] | None = None
+    stride: parts.Stride | None = None
     side: Annotated[int, Field(ge=1, le=1024)] | None = (
         None  # the longer side of the input, at most
     )
