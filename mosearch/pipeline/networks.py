@@ -21,7 +21,8 @@ from mosearch.space import Genome, NetworkSpace
 from mosearch.workers import Pool
 
 REPORT_SECONDS = 2.0
-USEFUL = 0.75  # a finalist scores at least this share of the best score
+USEFUL = 0.75  # a delivered model has at least this share of the best one's accuracy
+PROMISING = 0.7  # and a finalist this share of the best proxy score, which underrates small ones
 
 
 class NetworkJob(Job):
@@ -157,7 +158,7 @@ class NetworkJob(Job):
             return not self.objectives.excess(self.evaluations.costs(genome, careful=True))
 
         while True:
-            genomes = self._promising(trials, self.plan.finalists, USEFUL)
+            genomes = self._promising(trials, self.plan.finalists, PROMISING)
             over = {self.space.format(genome) for genome in genomes if not within_limits(genome)}
             if not over:
                 break
@@ -169,11 +170,14 @@ class NetworkJob(Job):
 
     def _promising(self, trials: list[Trial], count: int, share: float = 0) -> list[Genome]:
         """Genomes from along the front, of those that score at least a share of the best."""
-        allowed, quality = self.allowed(trials), self.objectives.quality
-        floor = share * max(trial.metrics[quality] for trial in allowed)
-        useful = [trial for trial in allowed if trial.metrics[quality] >= floor]
+        useful = self._near_best(self.allowed(trials), share)
         chosen = pareto.spread(self.objectives.points(t.metrics for t in useful), count)
         return [self.space.parse(useful[i].genome) for i in chosen]
+
+    def _near_best(self, trials: list[Trial], share: float) -> list[Trial]:
+        quality = self.objectives.quality
+        floor = share * max(trial.metrics[quality] for trial in trials)
+        return [trial for trial in trials if trial.metrics[quality] >= floor]
 
     def train_finalists(self, genomes: list[Genome], start: Weights | None = None) -> list[Trial]:
         factors = dict.fromkeys(genomes, 1.0)
@@ -207,7 +211,8 @@ class NetworkJob(Job):
             weights = load_weights(self.evaluations.weights_file(trial))
             return delivery.deliver(self.run, self.trainer, self.test, trial, weights, keep)
 
-        rows = {trial.id: delivered(trial, True) for trial in self.front(finals)}
+        front = self._near_best(self.front(finals), USEFUL)
+        rows = {trial.id: delivered(trial, True) for trial in front}
         baseline = None
         for trial in finals:
             if not trial.error and self.space.parse(trial.genome) == self.space.baseline:
