@@ -50,6 +50,11 @@ class Materials(WorkerPlugin):
             return self.trainer.evaluate_group(tasks)
 
 
+def _warm_up() -> None:
+    """Load what a first task would, so that a worker that lacks it shows before any training."""
+    torch.optim.SGD([torch.zeros(1)])  # imports much of torch's compiler
+
+
 def _evaluate(materials: str, tasks: Sequence[Task]) -> list[Outcome]:
     plugin = get_worker().plugins[materials]
     assert isinstance(plugin, Materials)
@@ -137,6 +142,10 @@ def connect(settings: Settings) -> Iterator[Pool]:
             raise InputError(
                 f"the scheduler at {address} has no workers: run `dask worker {address}`"
             ) from None
+        try:
+            client.run(_warm_up)
+        except ImportError as error:
+            raise InputError(f"a worker can't run mosearch ({error}): install it there") from None
         workers = len(client.nthreads())
         speedup = workers
         if settings.workers:

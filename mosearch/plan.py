@@ -9,7 +9,7 @@ from mosearch.config import Settings
 from mosearch.family import SIZES
 
 EPOCHS = 12  # of a full training, without a budget
-STEPS = 400, 20_000  # its least and most steps
+STEPS = 320, 20_000  # its least and most steps
 NEXT_SIZE = 1.7  # the least factor by which the next size needs more time
 MIN_STEPS = 10
 MIN_IMAGES = 256

@@ -70,7 +70,7 @@ def test_the_fused_block_keeps_patches_apart_under_bf16():
     space = make(**paper.RESNET_50)
     block = space.accelerate(space.build(space.largest)).units[0][1]
     seen = []
-    block.hdam.recalibrate = lambda y, coefficients: seen.append(coefficients)
+    block.hdam.excess = lambda y, coefficients: seen.append(coefficients) or y
     x = torch.randn(4, 256, 16, 16).relu()
     with torch.autocast("cpu", torch.bfloat16):
         block.attended(x.bfloat16())

@@ -23,6 +23,7 @@ from mosearch.errors import InputError, unknown
 
 IMBALANCE = 2  # the largest class over the smallest
 STATISTICS_IMAGES = 2000
+STATISTICS_PIXELS = 10**7  # fewer images will do when they are large
 
 
 def load(
@@ -185,8 +186,9 @@ def _relabelled(images: Collection, classes: Sequence[str]) -> Collection:
 
 def _statistics(train: Split) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """Each channel's mean and standard deviation, over a stratified sample."""
-    _, _, width, channels = train.pixels.shape
-    sample = np.arange(min(len(train), STATISTICS_IMAGES))
+    _, height, width, channels = train.pixels.shape
+    enough = int(np.clip(STATISTICS_PIXELS // (height * width), 200, STATISTICS_IMAGES))
+    sample = np.arange(min(len(train), enough))
     step = max(1, BATCH_BYTES // prod(train.pixels.shape[1:]))
     counts = np.zeros((channels, 256))
     for start in range(0, len(sample), step):

@@ -23,15 +23,27 @@ class FusedBlock(ResidualBlock):
         assert hdam
         squeeze = hdam.squeeze
         filters = torch.cat([self.conv1.weight, squeeze.weight[:, :, None, None]])
-        y, hidden = kernels.split(
-            F.conv2d(x, filters), [self.conv1.out_channels, squeeze.out_features]
-        )
+        y, hidden = F.conv2d(x, filters).split([self.conv1.out_channels, squeeze.out_features], 1)
         with torch.autocast(x.device.type, enabled=False):
-            local, whole = ((m + squeeze.bias).relu() for m in hdam.means(hidden))
+            local, whole = ((m + squeeze.bias).relu() for m in hdam.means(kernels.packed(hidden)))
             # A GPU's convolutions round to TF32, which would blur the coefficients.
             found = _difference(hdam, local, whole) if x.is_cpu else hdam.difference(local, whole)
             coefficients = found.unsqueeze(1) / math.log(hdam.expand.out_features)
-        return hdam.recalibrate(y, coefficients)
+        return _Scale.apply(y, hdam.excess(y, coefficients))
+
+
+class _Scale(torch.autograd.Function):
+    """x + x · excess, whose gradient takes half the passes that autograd's does."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, excess: Tensor) -> Tensor:
+        ctx.save_for_backward(x, excess)
+        return torch.addcmul(x, x, excess)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+        x, excess = ctx.saved_tensors
+        return torch.addcmul(grad, grad, excess), (grad * x).sum(1, keepdim=True)
 
 
 def _difference(hdam: HDAM, local: Tensor, whole: Tensor) -> Tensor:

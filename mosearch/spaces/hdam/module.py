@@ -55,8 +55,11 @@ class HDAM(nn.Module):
 
     def recalibrate(self, x: Tensor, coefficients: Tensor) -> Tensor:
         """Eq. 4, as x + x · (c − 1): bfloat16 keeps a small c − 1, but would round c to 1."""
+        return torch.addcmul(x, x, self.excess(x, coefficients))
+
+    def excess(self, x: Tensor, coefficients: Tensor) -> Tensor:
+        """c − 1 for each of the map's pixels."""
         height, width = x.shape[2:]
         rows, columns = self.patch(height, width)
         excess = (coefficients - 1)[:, :, :, None, :, None].expand(-1, -1, -1, rows, -1, columns)
-        excess = excess.flatten(4).flatten(2, 3)[:, :, :height, :width]
-        return torch.addcmul(x, x, excess.to(x.dtype))
+        return excess.flatten(4).flatten(2, 3)[:, :, :height, :width].to(x.dtype)
