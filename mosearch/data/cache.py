@@ -7,7 +7,6 @@ whole, so a reader never sees half of one, and a run that has it mapped keeps it
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
@@ -25,7 +24,6 @@ from mosearch.errors import InputError
 
 VERSION = 1  # raise it when the same file would decode to other pixels
 INDEX = np.dtype([("stamp", "<u8"), ("digest", "<u8")])  # a digest of 0 marks an unreadable image
-SYNC_BYTES = 32 << 20
 REMEDY = "free some space, or set MOSEARCH_CACHE to another folder"
 
 
@@ -120,9 +118,9 @@ def _write(
 ) -> dict[int, str]:
     index = np.zeros(len(stamps), INDEX)
     index["stamp"] = stamps
-    failures, syncs = {}, []
+    failures = {}
     # Plain writes: a full disk is then an error, where a memory map would die of SIGBUS.
-    with replacing(path) as file, ThreadPoolExecutor(1) as disk:
+    with replacing(path) as file:
         needed, free = len(stamps) * prod(shape), shutil.disk_usage(path.parent).free
         if needed > free:
             raise InputError(
@@ -136,9 +134,5 @@ def _write(
             else:
                 index["digest"][row] = digest(outcome.data)
                 file.write(outcome.data)
-            if (row + 1) % max(1, SYNC_BYTES // prod(shape)) == 0:  # the disk works while we decode
-                syncs.append(disk.submit(os.fsync, file.fileno()))
         file.write(index.tobytes())
-        for sync in syncs:
-            sync.result()
     return failures
