@@ -1,5 +1,6 @@
 """The `mosearch` command: 0 done, 2 bad usage or input, 130 interrupted."""
 
+import io
 import os
 import sys
 import tomllib
@@ -14,6 +15,8 @@ NOT_SETTINGS = {"out", "config", "quiet", "pick", "genome", "scratch", "source",
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # class and file names may be in any script
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         given = vars(parser().parse_args(argv))
         settings = dict(map(_setting, given.pop("set", [])))
