@@ -88,4 +88,4 @@ class Monitor:
         self._bar.update(self._task, completed=done, description=status)
         if not self.console.is_terminal and now > self._next_line:
             self._next_line = now + max(LINE_SECONDS, self.elapsed / 20)
-            self.say(f"{STAGES[self._name]}: {done:.0f}/{self._total}, {status}")
+            self.say(f"{STAGES[self._name]}: {int(done)}/{self._total}, {status}")
