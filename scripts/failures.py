@@ -41,10 +41,12 @@ OTHERS = (
     "newer_format",
     "nan_losses",
 )
-# Checkpoints come often, so that kills land after them and inside them.
+# Checkpoints come often, so that kills land after them and inside them. Ctrl-C is switched on,
+# because a shell's background jobs ignore it.
 LAUNCH = (
-    "import sys, mosearch.learn.loop as loop, mosearch.cli; loop.CHECKPOINT_SECONDS = 0.1; "
-    "loop.CHECKPOINT_SHARE = 0.2; sys.exit(mosearch.cli.main())"
+    "import signal, sys, mosearch.learn.loop as loop, mosearch.cli; "
+    "signal.signal(signal.SIGINT, signal.default_int_handler); "
+    "loop.CHECKPOINT_SECONDS = 0.1; loop.CHECKPOINT_SHARE = 0.2; sys.exit(mosearch.cli.main())"
 )
 
 
