@@ -212,6 +212,7 @@ def main():
         rows = [
             {"failure": f"{sum(k)} kills in {len(k)} runs of {c}", "result": "equal to unbroken"}
             for c, k in kills.items()
+            if k
         ]
         for name in OTHERS:
             getattr(trials, name)()
