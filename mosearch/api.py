@@ -93,7 +93,7 @@ def resume(run: Place, *, objectives: Aims = None, quiet: bool = False, **settin
                 here["device"] = "cpu"
             s = checked(Settings, opened.config["settings"] | here | given)
             with open_pool(s) as pool:
-                reopen(opened, s, monitor, _functions(objectives), pool, s.budget).carry_out()
+                reopen(opened, s, monitor, _functions(objectives), pool).carry_out()
         return _reported(opened)
 
 

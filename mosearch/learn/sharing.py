@@ -51,13 +51,7 @@ def handed_back(own: Weights, space: NetworkSpace, genome: Genome, shared: Weigh
     return merged
 
 
-def sandwich_loss(
-    largest: nn.Module,
-    space: NetworkSpace,
-    recipe: Recipe,
-    seed: int,
-    pool: list[Genome] | None = None,
-) -> Loss:
+def sandwich_loss(largest: nn.Module, space: NetworkSpace, recipe: Recipe, seed: int) -> Loss:
     """Train the largest network on the labels, and a sampled one on its predictions too."""
     shared = dict(largest.named_parameters(remove_duplicate=False))
 
@@ -68,8 +62,7 @@ def sandwich_loss(
         targets = torch.lerp(
             F.one_hot(labels, scores.shape[1]).float(), scores.softmax(1), DISTILLED
         )
-        rng = np.random.default_rng([seed, step, 1])
-        genome = pool[rng.integers(len(pool))] if pool else space.sample(rng)
+        genome = space.sample(np.random.default_rng([seed, step, 1]))
         with images.device, _Uninitialised():
             network = space.accelerate(space.build(genome))
         where = indices(space, genome, dict(network.named_parameters(remove_duplicate=False)))

@@ -17,10 +17,8 @@ from mosearch.runs import Run
 from mosearch.workers import Pool
 
 
-def reopen(
-    run: Run, s: Settings, monitor: Monitor, functions: Functions, pool: Pool, budget: float | None
-) -> NetworkJob:
-    """`s` is the run's settings with this machine's data path, device and workers."""
+def reopen(run: Run, s: Settings, monitor: Monitor, functions: Functions, pool: Pool) -> NetworkJob:
+    """`s` is the run's settings with this machine's data path, device, workers and budget."""
     for name in set(run.objectives.counted) - {*COSTS, *functions}:
         raise InputError(
             f"this run has your own objective {name}: "
@@ -35,12 +33,12 @@ def reopen(
     recipes = setup.Recipes.stored(run)
     if run.config["command"] == "train":
         pace = pacing.candidate_pace(costing, [space.parse(run.config["genome"])], recipes.final)
-        return TrainingJob(run, monitor, costing, test, pool, pace, budget)
+        return TrainingJob(run, monitor, costing, test, pool, pace, s.budget)
     base = run.config["plan"]["base_steps"] and not run.work_file("base").exists()
     pace = pacing.search_pace(costing, recipes, s, pool, base)
-    job = NetworkJob(run, monitor, costing, test, pool, pace, budget)
-    if budget and run.config["command"] == "search":
-        _refit(job, budget - monitor.elapsed - REPORT_SECONDS)
+    job = NetworkJob(run, monitor, costing, test, pool, pace, s.budget)
+    if s.budget and run.config["command"] == "search":
+        _refit(job, s.budget - monitor.elapsed - REPORT_SECONDS)
     return job
 
 
