@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 Place = str | PathLike[str]
 Aims = str | Sequence[str | Callable[[Any], float]] | None
 MOVABLE = ("data", "device", "threads", "workers", "scheduler", "stack", "compile", "budget")
-RESERVED = (*QUALITIES, *COSTS, "id", "genome", "model", "name", "loss", "test_acc")
+RESERVED = (
+    *QUALITIES, *COSTS, "id", "genome", "model", "name", "loss", "likelihood",
+    "balanced_likelihood", "test_acc", "test_balanced_acc",
+)  # fmt: skip
 
 
 def search(

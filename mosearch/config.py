@@ -114,6 +114,8 @@ class Settings(BaseModel):
     flip: bool | None = None
     shift: Annotated[float, Field(ge=0, le=0.5)] | None = None
     cutout: Chance | None = None
+    zoom: Annotated[float, Field(ge=1, le=8)] | None = None
+    lighting: Chance | None = None
 
     device: str = "auto"
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None

@@ -41,6 +41,7 @@ class Protocol:
     candidate: Recipe
     final: Callable[[str], Recipe]  # by the data's name
     base: Recipe | None = None
+    final_options: Callable[[str], Mapping[str, Any]] = lambda data: {}  # for `train`, likewise
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -35,6 +35,10 @@ class Objectives:
     def counted(self) -> tuple[str, ...]:
         """The costs that are objectives or have a limit."""
         return tuple(dict.fromkeys((*self.costs, *self.limits)))
+
+    def steadied(self) -> "Objectives":
+        """With likelihood for accuracy, which on few images ranks networks with less noise."""
+        return replace(self, quality=self.quality.replace("acc", "likelihood"))
 
     def points(self, rows: Iterable[Mapping[str, float]]) -> np.ndarray:
         """One row to minimise for each set of metrics: the error, then each scaled cost."""

@@ -15,7 +15,7 @@ MIN_STEPS = 10
 MIN_IMAGES = 256
 # By fitness: the budget's shares for base training and for search, and the evaluations wanted.
 SHARES = {
-    "shared": (0.42, 0.08, 150),
+    "shared": (0.42, 0.09, 200),
     "baseline": (0.3, 0.45, 40),
     "parent": (0, 0.6, 40),
     "scratch": (0, 0.15, 40),

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 
+# Each with the value that switches it off.
+AUGMENTATIONS = {"flip": False, "shift": 0, "cutout": 0, "zoom": 1, "lighting": 0}
+
+
 @dataclass(frozen=True)
 class Recipe:
     """The defaults are our own recipe; the papers' are in their spaces."""
@@ -20,6 +24,8 @@ class Recipe:
     shift: float = 1 / 16  # the largest translation, as a share of the side
     blank_edges: bool = False  # a shift uncovers the mean colour, not the repeated edge
     cutout: float = 0.0  # the side of a blanked square, as a share of the image's side
+    zoom: float = 1.0  # the largest enlargement, after which a random part is cropped
+    lighting: float = 0.0  # AlexNet's colour noise: its standard deviation
     balanced: bool = False  # draw each class equally often
     epochs: float | None = None  # the length that a paper prescribes
     keep_best: bool = False  # end with the weights of the best epoch on validation data

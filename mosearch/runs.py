@@ -38,6 +38,7 @@ class Trial:
     error: str | None = None
     seconds: float = 0.0
     id: int = -1
+    confusion: list[list[int]] | None = None  # a finalist's, on validation data
 
     @property
     def key(self) -> tuple[str, str, int, int, int]:

@@ -1,10 +1,11 @@
 """Keep a measurement in results/, with its command, commit and hardware."""
 
-import statistics
 import subprocess
 import sys
 from importlib.metadata import version
 from pathlib import Path
+
+import numpy as np
 
 from mosearch.machine import processor
 
@@ -33,6 +34,6 @@ def save(name: str, body: str) -> None:
 
 
 def spread(values: list[float], digits: int = 2) -> str:
-    """The mean and, given several values, their standard deviation."""
-    mean = f"{statistics.mean(values):.{digits}f}"
-    return f"{mean} ± {statistics.stdev(values):.{digits}f}" if len(values) > 1 else mean
+    """The mean and, where values differ, their standard deviation."""
+    mean = f"{np.mean(values):.{digits}f}"
+    return f"{mean} ± {np.std(values, ddof=1):.{digits}f}" if len(set(values)) > 1 else mean

@@ -14,7 +14,6 @@ import pytest
 from conftest import EXAMPLE, TINY, command, logged, save_arrays
 
 import mosearch
-from mosearch import pareto
 from mosearch.cli import main
 from mosearch.learn.costs import count_params
 from mosearch.learn.trainer import Trainer
@@ -28,8 +27,13 @@ def search(out, space="gadnet", **settings):
 def test_a_run_holds_its_front_models_and_plots(finished):
     rows = list(csv.DictReader((finished.path / "front.csv").read_text().splitlines()))
     assert list(rows[0]) == ["id", "genome", "acc", "flops", "params", "test_acc", "model"]
-    assert len(rows) > 1
-    assert (pareto.ranks(finished.objectives.points(finished.front())) == 0).all()
+    finals = [(t.metrics["acc"], -t.metrics["flops"]) for t in finished.scored("final")]
+    assert len(finals) > 1
+    unbeaten = {
+        a for a in finals if not any(b != a and min(np.subtract(b, a)) >= 0 for b in finals)
+    }
+    useful = sorted(a for a in unbeaten if a[0] >= 0.75 * max(finals)[0])
+    assert [(float(row["acc"]), -int(row["flops"])) for row in rows] == useful
     assert finished.pick()["test_acc"] > 60
     for row in rows:
         assert (finished.path / row["model"]).is_file()

@@ -33,7 +33,7 @@ class Forecast:
         """Fit the models to what has been seen, of which some must be feasible."""
         problem = self._problem
         good = [genome for genome in problem.scores if not problem.violation(genome)]
-        points = problem.objectives.points(problem.feasible(good))
+        points = problem.guide.points(problem.feasible(good))
         warped, costs, front = _warped(points[:, 0]), self._costs.exact(good), pareto.front(points)
         order = np.lexsort((self._rng.random(len(good)), pareto.ranks(points)))
         self.best, self.front_size = [good[i] for i in order], len(front)

@@ -32,6 +32,7 @@ class SearchProblem(Problem):
     Attributes:
         scores: Every answer from `score`, in order. Its length is the number of evaluations.
         known_costs: Every answer from `costs`.
+        guide: What the surrogate models: `objectives`, unless set to a less noisy stand-in.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class SearchProblem(Problem):
             vtype=int,
         )
         self.space, self.objectives, self.free_costs = space, objectives, free_costs
+        self.guide = objectives
         self._score, self._costs = score, costs
         self.scores: dict[Genome, Metrics | None] = {}
         self.known_costs: dict[Genome, Metrics] = {}

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mosearch.data import Split
@@ -86,6 +87,10 @@ class Batches:
         source = self._sent(starts)[:, :, None] + self._sent(columns.clip(0, width - 1))[:, None]
         moved = pixels.view(-1, channels).index_select(0, source.flatten())
         images = self.normalise(moved.view_as(pixels))
+        if recipe.zoom > 1:
+            images = self._zoomed(images, recipe.zoom, rng)
+        if recipe.lighting:
+            images = images + self._lights(pixels, recipe.lighting, rng)
         if recipe.blank_edges:
             inside = (rows >= 0) & (rows < height), (columns >= 0) & (columns < width)
             images = images * self._rectangles(*inside)
@@ -93,6 +98,22 @@ class Batches:
             cut = (_window(side, count, recipe.cutout, rng) for side in (height, width))
             images = images * ~self._rectangles(*cut)
         return images
+
+    def _zoomed(self, images: Tensor, most: float, rng: np.random.Generator) -> Tensor:
+        shares = 1 / rng.uniform(1, most, (len(images), 1, 1))
+        centres = (1 - shares) * rng.uniform(-1, 1, (len(images), 2, 1))
+        maps = self._sent(np.concatenate([shares * np.eye(2), centres], 2)).float()
+        grid = F.affine_grid(maps, list(images.shape), align_corners=False)
+        zoomed = F.grid_sample(images, grid, padding_mode="border", align_corners=False)
+        return zoomed.contiguous(memory_format=torch.channels_last)
+
+    def _lights(self, pixels: Tensor, spread: float, rng: np.random.Generator) -> Tensor:
+        """A colour for each image: the principal components, each times its variance and noise."""
+        colours = pixels[:, ::4, ::4].flatten(0, 2) / 255
+        colours = colours - colours.mean(0)
+        noise = self._sent(rng.normal(0, spread, (len(pixels), pixels.shape[3]))).float()
+        offsets = noise @ (colours.T @ colours / len(colours))
+        return (255 * offsets * self.normalise.scale)[:, :, None, None]
 
     @cached_property
     def _class_shares(self) -> np.ndarray:

@@ -15,10 +15,15 @@ from mosearch.learn.device import fast_precision
 from mosearch.learn.loop import Diverged
 from mosearch.objectives import Metrics
 
+# Factors on the scores. A part of the shared weights may be right and yet too timid.
+SHARPNESS = [2 ** (third / 3) for third in range(-3, 7)]
+
 
 @dataclass(frozen=True)
 class Score:
-    metrics: Metrics  # acc, balanced_acc and loss
+    """A likelihood is the true class's geometric mean probability, at the best sharpness."""
+
+    metrics: Metrics  # loss, acc and likelihood, and the last two with `balanced_` before them
     confusion: list[list[int]]  # [true, predicted, count], without the zeros
 
 
@@ -65,12 +70,13 @@ def judged(scores: Tensor, batches: Batches) -> Score:
     if not math.isfinite(loss):
         raise Diverged(f"the validation loss was {loss}")
     truth, predicted = labels.cpu().numpy(), scores.argmax(1).cpu().numpy()
-    right, totals = np.bincount(truth, truth == predicted), np.bincount(truth)
-    pairs, counts = np.unique(np.stack([truth, predicted], 1), axis=0, return_counts=True)
-    metrics = {
-        "acc": 100 * right.sum() / len(truth),
-        "balanced_acc": 100 * np.mean(right[totals > 0] / totals[totals > 0]),
-        "loss": loss,
-    }
+    losses = torch.stack([F.cross_entropy(scores * s, labels, reduction="none") for s in SHARPNESS])
+    weights = 1 / np.bincount(truth)[truth]
+    metrics = {"loss": loss}
+    for prefix, each in ("", None), ("balanced_", weights):
+        least = np.average(losses.cpu().numpy(), 1, each).min()
+        metrics[f"{prefix}acc"] = 100 * np.average(truth == predicted, weights=each)
+        metrics[f"{prefix}likelihood"] = 100 * math.exp(-least)
     rounded = {name: round(float(value), 4) for name, value in metrics.items()}
-    return Score(rounded, np.column_stack([pairs, counts]).tolist())
+    pairs, counts = np.unique(truth * scores.shape[1] + predicted, return_counts=True)
+    return Score(rounded, np.column_stack([*np.divmod(pairs, scores.shape[1]), counts]).tolist())

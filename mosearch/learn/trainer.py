@@ -45,6 +45,7 @@ class Outcome:
     seconds: float
     error: str | None = None
     weights: Weights | None = None  # a final task's own; with a parent, in the parent's shape
+    confusion: list[list[int]] | None = None  # a final task's
 
 
 class Trainer:
@@ -119,12 +120,13 @@ class Trainer:
             weights = snapshot(network) if task.final or task.parent else None
             if task.final:
                 network = self.network(task.genome, start=weights)
-            metrics = score(network, self.validation, task.images, exact=task.final).metrics
+            scored = score(network, self.validation, task.images, exact=task.final)
         except Diverged as error:
             return Outcome({}, time.perf_counter() - started, f"diverged: {error}")
         if weights and task.parent and not task.final:
             weights = sharing.handed_back(weights, self.space, task.genome, task.parent)
-        return Outcome(metrics, time.perf_counter() - started, weights=weights)
+        confusion = scored.confusion if task.final else None
+        return Outcome(scored.metrics, time.perf_counter() - started, None, weights, confusion)
 
     def groups(self, tasks: Sequence[Task]) -> list[Sequence[Task]]:
         """The tasks of one stage, in runs that can be stacked."""

@@ -38,16 +38,12 @@ def deliver(
     described = data.describe()
     card = {
         "genome": trial.genome,
-        "genes": json.loads(
-            json.dumps(space.values(genome), default=repr)
-        ),  # a user's may be any object
+        # A user's choices may be any objects.
+        "genes": json.loads(json.dumps(space.values(genome), default=repr)),
         "classes": described["classes"],
         "preprocessing": {key: described[key] for key in ("shape", "mean", "std", "value_range")},
         "metrics": row,
-        "confusion": {
-            "validation": score(network, trainer.validation, exact=True).confusion,
-            "test": tested.confusion,
-        },
+        "confusion": {"validation": trial.confusion, "test": tested.confusion},
         "diagram": space.diagram(genome),
     }
     run.write_card(trial.id, card)

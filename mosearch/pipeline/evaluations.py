@@ -59,12 +59,12 @@ class Evaluations:
                 outcome = next(outcomes)
                 if outcome.weights:
                     save_weights(self.weights_file(asked[genome]), outcome.weights)
-                metrics, seconds = (
-                    outcome.metrics | self.costs(genome, final),
-                    round(outcome.seconds, 4),
-                )
                 trial = replace(
-                    asked[genome], metrics=metrics, error=outcome.error, seconds=seconds
+                    asked[genome],
+                    metrics=outcome.metrics | self.costs(genome, final),
+                    error=outcome.error,
+                    seconds=round(outcome.seconds, 4),
+                    confusion=outcome.confusion,
                 )
                 trials[genome] = self.run.find(trial) or self.run.log(trial)
                 self.checkpoint(stage, genome, steps[genome]).unlink(missing_ok=True)

@@ -36,7 +36,7 @@ class Job:
     def __init__(self, run: Run, monitor: Monitor) -> None:
         self.run, self.monitor = run, monitor
         self.settings = checked(Settings, run.config["settings"])
-        self.objectives = run.objectives
+        self.objectives = self.guide = run.objectives
         tuned = {
             f.name: getattr(self.settings, f.name) for f in fields(GaSettings) if f.name in TUNABLE
         }
@@ -57,6 +57,7 @@ class Job:
             return [None if trial.error else trial.metrics for trial in self.scores(genomes)]
 
         problem = SearchProblem(self.space, self.objectives, score, self.costs, self.free_costs)
+        problem.guide = self.guide
         if within := self.run.config.get("within_limits"):
             problem.score([self.space.parse(within)])
         return problem

@@ -43,6 +43,8 @@ class NetworkJob(Job):
         self.evaluations = Evaluations(run, self.settings, costing, pool)
         self.test, self.pool, self.pace, self.budget = test, pool, pace, budget
         self.plan, self.recipes = Plan(**run.config["plan"]), self.evaluations.recipes
+        if not self.settings.preset:
+            self.guide = self.objectives.steadied()
         self.validation = len(self.trainer.validation)
         self.base_checkpoint = run.work_file("checkpoint-base")
 
@@ -171,7 +173,7 @@ class NetworkJob(Job):
     def _promising(self, trials: list[Trial], count: int, share: float = 0) -> list[Genome]:
         """Genomes from along the front, of those that score at least a share of the best."""
         useful = self._near_best(self.allowed(trials), share)
-        chosen = pareto.spread(self.objectives.points(t.metrics for t in useful), count)
+        chosen = pareto.spread(self.guide.points(t.metrics for t in useful), count)
         return [self.space.parse(useful[i].genome) for i in chosen]
 
     def _near_best(self, trials: list[Trial], share: float) -> list[Trial]:

@@ -96,7 +96,7 @@ def _pace(costing: Costing, genome: Genome, recipe: Recipe) -> Pace:
     exact = image_seconds(trainer.network(genome), True)
     image = image_seconds(trainer.space.accelerate(trainer.network(genome)), False)
     quick, full = (1.5 * image * min(n, len(trainer.training)) for n in STATISTICS_IMAGES)
-    scoring = exact * (2 * len(trainer.validation) + trainer.data.test_images)
+    scoring = exact * (len(trainer.validation) + trainer.data.test_images)
     timing = costing.timed * (1.4 * CAREFUL_SECONDS + EXPORT_SECONDS * (costing.runtime == "onnx"))
     return Pace(0, step, counting + building + quick, image, 3 * building + full + scoring, timing)
 

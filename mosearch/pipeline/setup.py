@@ -19,13 +19,14 @@ from mosearch.learn import published
 from mosearch.learn.device import choose_device
 from mosearch.learn.trainer import Trainer
 from mosearch.learn.weights import Weights
-from mosearch.recipe import Recipe
+from mosearch.recipe import AUGMENTATIONS, Recipe
 from mosearch.reporting.console import Monitor
 from mosearch.runs import Run
 from mosearch.space import NetworkSpace
 
 FEW_IMAGES = 3000
 FINE_TUNING = 0.3  # of the rate, for a network that is already trained
+PUBLISHED_FINE_TUNING = 0.75  # published weights' rate is low to begin with
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ def located(source: str) -> str:
     """A name as it is, and a path in full, so that it means the same from another folder."""
     path = Path(source).expanduser()
     return str(path.resolve()) if path.exists() and source not in NAMES else source
+
+
+def data_name(s: Settings) -> str:
+    """What a paper's recipes go by."""
+    return Path(s.data).stem.lower()
 
 
 def load_data(s: Settings, like: dict[str, Any] | None = None) -> tuple[Dataset, Split]:
@@ -94,9 +100,8 @@ def with_weights(s: Settings, family: Family) -> tuple[Settings, Weights]:
 def check_fit(trainer: Trainer, weights: Weights, name: str) -> None:
     """Refuse published weights that would leave any of the backbone random."""
     assert trainer.space.baseline
-    *backbone, _, _ = trainer.space.build(
-        trainer.space.baseline
-    ).named_parameters()  # all but the classifier
+    network = trainer.space.build(trainer.space.baseline)
+    *backbone, _, _ = network.named_parameters()  # all but the classifier
     for key, parameter in backbone:
         if key not in weights or weights[key].shape != parameter.shape:
             raise InputError(
@@ -143,7 +148,7 @@ def choose_recipes(s: Settings, family: Family, data: Dataset, inherits: bool) -
         recipes = [
             paper.base or paper.candidate,
             paper.candidate,
-            paper.final(Path(s.data).stem.lower()),
+            paper.final(data_name(s)),
         ]
         if s.fitness in ("parent", "scratch") and paper.base:
             recipes[1] = replace(paper.candidate, rate=paper.base.rate)
@@ -153,18 +158,18 @@ def choose_recipes(s: Settings, family: Family, data: Dataset, inherits: bool) -
     else:
         small = len(data.train) < 5000 or math.prod(data.shape[:2]) > 64 * 64
         base = Recipe(
-            batch=32 if s.weights else 64 if small else 128,
+            batch=64 if small else 128,
             flip=data.flips,
             balanced=s.aim().quality == "balanced_acc",
         )
         if s.weights:
-            base = replace(base, optimizer="adam", rate=family.published_rate)
+            batch = 16 if len(data.train) < FEW_IMAGES else 32
+            base = replace(base, optimizer="adam", rate=family.published_rate, batch=batch)
         base = replace(base, rate=s.rate or base.rate)
-        tuning = replace(base, rate=base.rate * FINE_TUNING)
+        share = PUBLISHED_FINE_TUNING if s.weights else FINE_TUNING
+        tuning = replace(base, rate=base.rate * share)
         recipes = [base, tuning if s.fitness == "baseline" else base, tuning if inherits else base]
-    changes = {
-        k: v for k in ("batch", "flip", "shift", "cutout") if (v := getattr(s, k)) is not None
-    }
+    changes = {k: v for k in ("batch", *AUGMENTATIONS) if (v := getattr(s, k)) is not None}
     return Recipes(*(replace(recipe, **changes) for recipe in recipes))
 
 
@@ -174,11 +179,8 @@ def steps_for(epochs: float, recipe: Recipe, data: Dataset) -> int:
 
 def introduce(data: Dataset, s: Settings, family: Family, recipe: Recipe, monitor: Monitor) -> None:
     monitor.say(f"Data: {data.source}")
-    changes = {"flip": recipe.flip, "shift": recipe.shift, "cutout": recipe.cutout}
-    notes = [
-        *data.notes,
-        f"Augmentation: {', '.join(k for k, on in changes.items() if on) or 'none'}.",
-    ]
+    used = [name for name, off in AUGMENTATIONS.items() if getattr(recipe, name) != off]
+    notes = [*data.notes, f"Augmentation: {', '.join(used) or 'none'}."]
     if data.imbalanced:
         balanced = s.aim().quality == "balanced_acc"
         notes.append(

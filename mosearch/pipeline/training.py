@@ -18,13 +18,14 @@ from mosearch.pipeline.costing import Costing
 from mosearch.pipeline.job import new_run, with_algorithm
 from mosearch.pipeline.networks import NetworkJob
 from mosearch.plan import Plan
+from mosearch.recipe import AUGMENTATIONS
 from mosearch.reporting.console import Monitor
 from mosearch.runs import Run
 from mosearch.space import Genome
 from mosearch.workers import Pool
 
 # What a pick keeps from its run: its space, and the same splits of the same data.
-SPACE_SETTINGS = ("space", "options", "size", "shapes", "runtime", "flip", "shift", "cutout")
+SPACE_SETTINGS = ("space", "options", "size", "shapes", "runtime", *AUGMENTATIONS)
 DATA_SETTINGS = (
     "data",
     "image_size",
@@ -72,6 +73,9 @@ def start(
         raise unknown("run, space or model", source, [*models, *spaces.BUILT_IN])
     if s.preset and not family.paper:
         raise InputError("--preset paper is for gadnet and hdam")
+    if s.preset and family.paper:
+        regularisers = family.paper.final_options(setup.data_name(s))
+        s = s.changed(options={**regularisers, **s.options})
     device, published = setup.use_device(s), None
     s = s.changed(data=setup.located(s.data), fitness="scratch", workers=None, scheduler=None)
     if s.weights and not origin:

@@ -31,7 +31,7 @@ PHOTO = (500, 375)  # ImageNet's commonest size
 
 def options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--images", type=int, default=500, help="also run at ten times this")
-    parser.add_argument("--repeats", type=int, default=3, help="at the smaller size")
+    parser.add_argument("--repeats", type=int, default=3)
 
 
 def write_photos(root: Path, count: int) -> None:
@@ -93,7 +93,7 @@ def measure(folder: Path, count: int, repeats: int) -> dict[str, float]:
 def run(args: argparse.Namespace) -> tuple[list[dict], dict]:
     with tempfile.TemporaryDirectory() as folder:
         small = measure(Path(folder), args.images, args.repeats)
-        large = measure(Path(folder), 10 * args.images, 1)
+        large = measure(Path(folder), 10 * args.images, args.repeats)
     rows = [
         {
             "images": count,

@@ -1,8 +1,8 @@
 """How well the search's proxy score ranks genomes by the accuracy that they are delivered with.
 
-Shared weights are trained once. Each genome is then scored as the search scores it, and fine-tuned
-and tested as a finalist is. Figures are Kendall's tau with test accuracy. One set of genomes spans
-the space; the other is within 15% of its median FLOPs.
+Shared weights are trained once. Each genome is then scored as finalists are chosen, by its likelihood
+on the validation data, and fine-tuned and tested as a finalist is. Figures are Kendall's tau with
+test accuracy. One set of genomes spans the space; the other is within 15% of its median FLOPs.
 """
 
 import statistics
@@ -49,17 +49,24 @@ def run(args):
             )
             for g in genomes
         ]
-        proxy = [trainer.evaluate(task).metrics["acc"] for task in tasks]
+        proxies = [trainer.evaluate(task).metrics for task in tasks]
         models = [
             rig.tested(trainer, test, replace(t, steps=args.final_steps, final=True)) for t in tasks
         ]
-        delivered, flops = ([model[key] for model in models] for key in ("test_acc", "flops"))
+        delivered = [model["test_acc"] for model in models]
+        guides = {
+            "the score": [proxy["likelihood"] for proxy in proxies],
+            "its plain accuracy": [proxy["acc"] for proxy in proxies],
+            "FLOPs": [model["flops"] for model in models],
+        }
         rows.append(
             {
                 "genomes": name,
                 "test accuracy": f"{min(delivered):.1f} to {max(delivered):.1f}",
-                "tau of the score": round(float(kendalltau(proxy, delivered).statistic), 2),
-                "tau of FLOPs": round(float(kendalltau(flops, delivered).statistic), 2),
+            }
+            | {
+                f"tau of {guide}": round(float(kendalltau(values, delivered).statistic), 2)
+                for guide, values in guides.items()
             }
         )
     ours, flops = rows[0]["tau of the score"], rows[0]["tau of FLOPs"]

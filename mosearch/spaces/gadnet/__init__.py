@@ -12,5 +12,5 @@ FAMILY = Family(
     models=paper.MODELS,
     adopt=published.adopt,
     suggested_weights="timm/densenet121.tv_in1k",
-    published_rate=5e-4,
+    published_rate=2e-4,
 )

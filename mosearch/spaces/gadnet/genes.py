@@ -21,7 +21,7 @@ WIRED_SIZES = ((8, 4), (16, 4), (16, 8), (16, 12), (16, 16), (32, 12), (32, 16),
 # By size: the first map's side, and the widest stem. Other widths are multiples of that.
 SHAPED_SIZES = ((16, 8), (16, 16), (16, 24), (16, 32), (16, 48), (16, 64), (32, 64), (32, 96))
 # Networks on the front keep their input large, and are shallow, narrow early and wide late.
-LEANING = {"side": 0.3, "depth": -0.15, "block1": -0.2, "block3": 0.15}
+LEANING = {"side": 0.3, "depth": -0.15, "block1": -0.2, "block3": 0.15, "hidden": 0.3}
 
 Count = Annotated[int, Field(ge=1, le=1024)]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -34,6 +34,7 @@ class GadnetOptions(Options):
     layers: Count | tuple[Count, ...] | None = None
     growth: Count | tuple[Count, ...] | None = None
     stem: Count | None = None
+    hidden: Annotated[int, Field(ge=0, le=4096)] | None = None
     stride: parts.Stride | None = None
     side: Count | None = None  # images are resized to this longer side, at most
     dropout: Share = 0.0
@@ -73,10 +74,11 @@ class GadnetSpace(NetworkSpace):
             "layers": self.layers,
             "growth": self.growth,
             "stem": self.stem,
+            "hidden": self.hidden,
             "stride": self.stride,
             "side": self._sides[-1],
         }
-        self.maskable = self.kind == "plain" and not self._shape_count and not options.auxiliary
+        self.maskable = self.kind == "plain" and not (self._shape_count or options.auxiliary)
         self._largest = self.architecture(self.largest)
         self.description = (
             f"GADNet, {'up to ' if self._shape_count else ''}{'+'.join(map(str, self.layers))} "
@@ -100,6 +102,7 @@ class GadnetSpace(NetworkSpace):
         self.kind: Kind = o.kind or ("separable" if self.shaped else "plain")
         self.stride = o.stride or parts.stride_for(side, target)
         self.stem = o.stem or (width if self.shaped else 32)
+        self.hidden = 8 * width * self.shaped if o.hidden is None else o.hidden
         if self.shaped:
             self.layers = each(o.layers, [min(b + 2, 4) for b in range(blocks)])
             self.growth = each(o.growth, [width * (b + 1) for b in range(blocks)])
@@ -130,6 +133,8 @@ class GadnetSpace(NetworkSpace):
                 choices[f"{name}.inputs"] = parts.widths(self._inputs[b])
                 choices[f"{name}.depth"] = tuple(range(1, layers + 1))
                 choices[f"{name}.growth"] = parts.widths(self.growth[b])
+        if self.shaped and self.hidden:
+            choices["hidden"] = parts.widths(self.hidden)
         return [Gene(name, c, ordered=True) for name, c in choices.items() if len(c) > 1]
 
     def _bit_sources(self, block: int, layer: int) -> list[int]:
@@ -203,6 +208,7 @@ class GadnetSpace(NetworkSpace):
             o.dropout,
             o.path_dropout,
             o.auxiliary,
+            shape.get("hidden", self.hidden),
         )
 
     def _reads(self, genome: Genome, block: int, layer: int) -> Reads:

@@ -1,7 +1,7 @@
 """GADNet (Fang et al. 2021) as a compact network: a layer holds weights only for what it reads.
 
 A transition pools before its 1×1 convolution, which gives the paper's result for a quarter of
-the work. The separable layer is ours.
+the work. The separable layer and the head's hidden layer are ours.
 """
 
 from dataclasses import dataclass
@@ -54,6 +54,7 @@ class Architecture:
     dropout: float = 0.0
     path_dropout: float = 0.0
     auxiliary: bool = False
+    hidden: int = 0  # the width of a layer between the pooled features and the classifier
 
 
 class DenseBlock(nn.Module):
@@ -91,7 +92,7 @@ class Gadnet(nn.Module):
             _transition(sum(block.widths), following.inputs, a.kind)
             for block, following in pairwise(a.blocks)
         )
-        self.head = _head(last, a.classes, activate=late)
+        self.head = _head(last, a.classes, late, a.hidden)
         self.auxiliary = _head(a.blocks[-1].inputs, a.classes, True) if a.auxiliary else None
 
     def forward(self, x: Tensor) -> Tensor | tuple[Tensor, Tensor]:
@@ -154,12 +155,18 @@ def _transition(inputs: int, outputs: int, kind: Kind) -> nn.Sequential:
     )
 
 
-def _head(inputs: int, classes: int, activate: bool) -> nn.Sequential:
+def _head(inputs: int, classes: int, activate: bool, hidden: int = 0) -> nn.Sequential:
+    pooled = {**(_activation(inputs) if activate else {}), "pool": nn.AdaptiveAvgPool2d(1)}
+    if not hidden:
+        return named(**pooled, flatten=nn.Flatten(), linear=nn.Linear(inputs, classes))
+    # Its BN also makes up for the features that a genome lacks, so shared weights fit better.
     return named(
-        **_activation(inputs) if activate else {},
-        pool=nn.AdaptiveAvgPool2d(1),
+        **pooled,
+        conv=conv(inputs, hidden, 1),
+        norm=nn.BatchNorm2d(hidden),
+        relu=nn.ReLU(inplace=True),
         flatten=nn.Flatten(),
-        linear=nn.Linear(inputs, classes),
+        out=nn.Linear(hidden, classes),
     )
 
 

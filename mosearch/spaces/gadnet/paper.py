@@ -22,7 +22,10 @@ def final_recipe(data: str) -> Recipe:
     if data == "mnist":
         return replace(plain, epochs=20, schedule=((0.25, 0.1), (0.5, 0.01), (0.75, 0.001)))
     if data.startswith("imagenet"):
-        return replace(SGD, batch=256, epochs=90, schedule=((1 / 3, 0.1), (2 / 3, 0.01)))
+        steps = (1 / 3, 0.1), (2 / 3, 0.01)
+        return replace(
+            SGD, batch=256, epochs=90, schedule=steps, shift=0, zoom=480 / 256, lighting=0.1
+        )
     return SGD
 
 
@@ -32,6 +35,7 @@ PROTOCOL = Protocol(
     base=ADAM,
     candidate=replace(ADAM, rate=0.001, schedule=(), epochs=30),
     final=final_recipe,
+    final_options=lambda data: {"dropout": 0.2} if data.startswith("svhn") else {},
 )
 
 

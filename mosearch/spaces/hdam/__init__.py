@@ -13,5 +13,5 @@ FAMILY = Family(
     models=paper.MODELS,
     adopt=published.adopt,
     suggested_weights="timm/resnet18.a1_in1k",
-    published_rate=1.5e-3,
+    published_rate=1e-3,
 )
