@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-
 # Each with the value that switches it off.
 AUGMENTATIONS = {"flip": False, "shift": 0, "cutout": 0, "zoom": 1, "lighting": 0}
 

@@ -75,7 +75,8 @@ def start(
         raise InputError("--preset paper is for gadnet and hdam")
     if s.preset and family.paper:
         regularisers = family.paper.final_options(setup.data_name(s))
-        s = s.changed(options={**regularisers, **s.options})
+        asked = gather(config, given, {"space": s.space}).options
+        s = s.changed(options={**s.options, **regularisers, **asked})
     device, published = setup.use_device(s), None
     s = s.changed(data=setup.located(s.data), fitness="scratch", workers=None, scheduler=None)
     if s.weights and not origin:

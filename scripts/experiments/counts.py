@@ -22,8 +22,18 @@ PAPERS = {
     "gadnet-bc-dense": ("2.4M", "", ""),
     "gadnet-ext": ("2.0M", "", ""),
     "gadnet-ext+": ("5.3M", "", "The paper doesn't describe its auxiliary tower; ours is linear."),
-    "gadnet-expand": ("5.0M", "2.70G", ""),
-    "gadnet-mobile": ("4.3M", "0.42G", ""),
+    "gadnet-expand": (
+        "5.0M",
+        "2.70G",
+        "The paper's two figures can't both fit its description. At growth 128, the last block's "
+        "3×3 convolutions alone hold 5.9M. We follow the description, which gives its FLOPs.",
+    ),
+    "gadnet-mobile": (
+        "4.3M",
+        "0.42G",
+        "The paper gives no widths for its separable layers. We keep the bottleneck of 4 × growth, "
+        "with which the leading block alone takes 0.45G.",
+    ),
     "hdam-resnet50": ("23.65M", "", ""),
     "se-resnet101": ("47.29M", "", ""),
     "cbam-resnet101": ("47.29M", "", ""),

@@ -74,7 +74,8 @@ def run(lab):
             "random": lab.train("gadnet-12", others, data=data, **small),
         }
     scores = {data: {k: tested(v) for k, v in arms.items()} for data, arms in runs.items()}
-    main, times = next(iter(runs.values())), milliseconds(next(iter(runs.values())))
+    main = runs[Path(lab.args.data).stem]
+    times = milliseconds(main)
     heats = {name: [heat_maps(run) for run in main[name]] for name in ("dense", "Table 2")}
     rows = [
         {
