@@ -120,22 +120,13 @@ def train(
             the recipe.
     """
     monitor = Monitor(quiet)
-    from mosearch.pipeline import training
+    from mosearch.pipeline import sources, training
     from mosearch.pipeline.job import free_folder
 
-    path = free_folder(_path(out), "train")
-    return _carried_out(
-        training.start(
-            os.fspath(source),
-            path,
-            monitor,
-            _path(config),
-            settings,
-            pick=pick,
-            genome=genome,
-            scratch=scratch,
-        )
-    )
+    path, name = free_folder(_path(out), "train"), os.fspath(source)
+    asked = gather(_path(config), settings, {"space": name})
+    found = sources.find(asked, monitor, pick=pick, genome=genome, scratch=scratch)
+    return _carried_out(training.start(found, path, monitor))
 
 
 def evaluate(

@@ -1,5 +1,7 @@
 """The `mosearch` command: 0 done, 2 bad usage or input, 130 interrupted."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -17,6 +19,7 @@ NOT_SETTINGS = {"out", "config", "quiet", "pick", "genome", "scratch", "source",
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # class and file names may be in any script
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    atexit.register(gc.freeze)  # Python's last collection would walk all of torch's objects
     try:
         given = vars(parser().parse_args(argv))
         settings = dict(map(_setting, given.pop("set", [])))

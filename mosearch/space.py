@@ -72,6 +72,7 @@ class NetworkSpace(Space):
         baseline: The reference network that results are shown beside, called `baseline_name`.
         maskable: Each genome is the largest network with some filters' inputs zeroed, so that
             many can run as one stack.
+        modules_only: Every product is a convolution or linear module's, so thop sees them all.
         named: Genomes that `parse` knows by name.
         settled: The options that make this same space again, whatever the defaults become.
         description: One line for the run's plan.
@@ -81,6 +82,7 @@ class NetworkSpace(Space):
     baseline: Genome | None = None
     baseline_name = "baseline"
     maskable = False
+    modules_only = False
     description = ""
 
     def __init__(self, genes: Sequence[Gene]) -> None:

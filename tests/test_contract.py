@@ -124,6 +124,10 @@ def test_flops_agree_with_an_independent_count(space):
         network(image)
     expected = counter.get_total_flops() // 2 + sum(others)
     assert expected <= count_flops(space.build(drawn(space, 1)), image) <= 1.05 * expected  # pools
+    both = {
+        count_flops(space.build(drawn(space, 1)), image, o) for o in (False, space.modules_only)
+    }
+    assert len(both) == 1
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -165,7 +169,7 @@ def test_settled_options_make_the_same_space_whatever_the_size(name, shaped):
                 "stem": 32,
                 "stride": 2,
             },
-            2438064816,
+            582956545,
         ),
         ("hdam", {"width": 16, "depths": (1, 2, 2, 1), "stride": 2}, 1572836368),
     ],

@@ -139,6 +139,17 @@ def test_a_pick_moves_to_other_data_and_to_a_larger_network(finished, tmp_path):
     assert grown.pick()["params"] > finished.pick()["params"]
 
 
+@pytest.mark.parametrize(
+    ("name", "given", "dropout", "zoom"),
+    [("svhn", {}, 0.2, 1), ("svhn", {"dropout": 0}, 0, 1), ("ImageNet", {}, 0, 1.875)],
+)
+def test_the_papers_recipe_follows_the_data(name, given, dropout, zoom, finished, tmp_path):
+    how = {"data": save_arrays(tmp_path / f"{name}.npz"), "preset": "paper", "epochs": 1}
+    run = mosearch.train(finished, scratch=True, out=tmp_path / "run", **how, **given)
+    assert run.config["settings"]["options"]["dropout"] == dropout
+    assert run.config["recipes"]["final"]["zoom"] == zoom
+
+
 def test_a_search_starts_from_published_weights_in_a_file(tmp_path):
     weights, data = tmp_path / "resnet.safetensors", save_arrays(tmp_path / "data.npz", (15, 15))
     source = torchvision.models.resnet18()

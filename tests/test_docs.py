@@ -69,10 +69,11 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             "finalists": 1,
         }
         del small["size"], small["max_train"]
+        if start:  # a pick keeps from its run whatever is not given
+            return config.gather(file, {**given, "budget": None, "epochs": 1}, start)
         return settings.changed(**small).filled(size=0)
 
     monkeypatch.setattr("mosearch.api.gather", shrunk)
-    monkeypatch.setattr("mosearch.pipeline.training.gather", shrunk)
     for language, code in BLOCK.findall(text(page)):
         if language == "toml":
             assert not config.gather(None, {"space": "gadnet", **tomllib.loads(code)}).options

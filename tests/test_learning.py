@@ -14,7 +14,7 @@ from mosearch.family import Brief
 from mosearch.learn import loop, muon
 from mosearch.learn.batches import Batches, Normalise
 from mosearch.learn.costs import count_flops
-from mosearch.learn.scoring import recompute_statistics, score
+from mosearch.learn.scoring import judged, recompute_statistics, score
 from mosearch.learn.trainer import Task, Trainer
 from mosearch.recipe import Recipe
 from mosearch.spaces.gadnet.paper import SGD
@@ -69,6 +69,35 @@ def test_each_augmentation_switches_off_and_cutout_blanks_a_square():
     blanked = (batches.training(replace(still, cutout=0.5), 0, 0)[0] == 0).all(1).sum((1, 2))
     assert blanked.max() == 4 * 6
     assert blanked.min() > 0
+
+
+def test_zoom_enlarges_a_part_that_lies_inside_the_image():
+    ramp = np.broadcast_to(np.arange(40, dtype=np.uint8)[:, None], (32, 40, 40, 1))
+    batches = Batches(Split(ramp, np.arange(32), np.arange(32)), Normalise([0], [1]), CPU)
+    images, _ = batches.training(Recipe(flip=False, shift=0, zoom=2), 0, 0)
+    slopes = images[:, 0, 0, 1:-1].diff()
+    torch.testing.assert_close(slopes, slopes[:, :1].expand_as(slopes), atol=1e-4, rtol=0)
+    assert 0.5 <= slopes.min() < 0.6 < 0.9 < slopes.max() <= 1
+    assert images[:, 0, 0, 0].std() > 2
+
+
+def test_lighting_follows_the_colours_principal_components():
+    grey = np.random.default_rng(0).integers(256, size=(512, 8, 8, 1), dtype=np.uint8)
+    split = Split(grey.repeat(3, 3), np.arange(512), np.arange(512))
+    batches, still = Batches(split, Normalise([0] * 3, [255] * 3), CPU), Recipe(batch=512, shift=0)
+    lit, plain = (batches.training(replace(still, lighting=s), 0, 0)[0] for s in (0.1, 0))
+    offsets = lit - plain
+    # Grey has one component, (1, 1, 1) / √3, whose variance is 3 / 12.
+    torch.testing.assert_close(offsets, offsets[:, :1, :1, :1].expand_as(lit), atol=1e-5, rtol=0)
+    assert offsets.std() == pytest.approx(0.1 * 0.25 / 3**0.5, rel=0.15)
+
+
+def test_likelihood_is_blind_to_timid_scores_and_balanced_by_class():
+    chances = torch.tensor([[0.75, 0.25]] * 4)
+    for factor in 1, 0.25:
+        metrics = judged(chances.log() * factor, batches_of(4, [0, 0, 0, 1])).metrics
+        assert metrics["likelihood"] == pytest.approx(100 * 0.75**0.75 * 0.25**0.25, abs=1e-3)
+        assert metrics["balanced_likelihood"] < 50 == metrics["balanced_acc"]
 
 
 def test_balanced_batches_draw_a_rare_class_as_often():

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
@@ -5,6 +7,7 @@ from threadpoolctl import threadpool_limits
 from toy_spaces import Bits, Networks, problem_for, search
 
 from mosearch import pareto
+from mosearch.evolve.forecast import Forecast
 from mosearch.evolve.gaussian import GaussianProcess
 
 SEEDS = range(2)
@@ -55,6 +58,24 @@ def test_starts_come_first_and_batches_keep_workers_busy():
     problem = search(problem_for(Networks(), ("flops",)), "surrogate", 40)
     assert problem.batches[0][:3] == Networks().starts()
     assert np.mean([len(batch) for batch in problem.batches[1:]]) > 3
+
+
+def test_the_guide_is_modelled_in_place_of_the_objective():
+    problem = problem_for(Bits((2,) * 20))
+    problem.scores = {(n, *[0] * 19): {"acc": 50 + n, "likelihood": 50 - n} for n in range(2)}
+    for guide, best in (problem.objectives, 1), (problem.objectives.steadied(), 0):
+        problem.guide, forecast = guide, Forecast(problem, np.random.default_rng(0))
+        forecast.learn()
+        assert forecast.best[0][0] == best
+
+
+def test_the_models_memory_is_linear_in_the_genes():
+    problem = problem_for(Bits((2,) * 5000))
+    tracemalloc.start()
+    Forecast(problem, np.random.default_rng(0))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5000 * 4000  # bytes
 
 
 def test_steers_away_from_failures():

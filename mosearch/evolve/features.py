@@ -1,9 +1,10 @@
 """Genomes as the vectors that the surrogate's models learn from."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from mosearch.space import Gene
 
@@ -19,7 +20,7 @@ class Features:
     def __init__(self, genes: Sequence[Gene]) -> None:
         sizes = [len(gene.choices) for gene in genes]
         self._offsets = np.cumsum([0, *sizes[:-1]])
-        columns: list[np.ndarray] = []  # each holds its value for every choice of every gene
+        columns: list[dict[int, float]] = []  # each holds its value by gene and choice
         self.kinds: list[tuple[Hashable, ...]] = []
         alike = defaultdict(list)
         for i, (gene, size) in enumerate(zip(genes, sizes, strict=True)):
@@ -27,17 +28,24 @@ class Features:
             codes = [np.linspace(0, 1, size)] if scalar else np.eye(size) * 0.5**0.5
             family = (repr(gene.choices), gene.ordered)
             for choice, code in enumerate(codes):
-                columns.append(np.zeros(sum(sizes)))
-                columns[-1][self._offsets[i] : self._offsets[i] + size] = code
+                columns.append({self._offsets[i] + c: code[c] for c in np.flatnonzero(code)})
                 self.kinds.append((("gene", i), ("ordered", gene.ordered), (family, choice)))
                 alike[family, choice].append(columns[-1])
         for kind, members in alike.items():
             if len(members) > 2:
-                columns.append(sum(members) / np.sqrt(len(members)))
+                scale = len(members) ** -0.5
+                columns.append({at: v * scale for member in members for at, v in member.items()})
                 self.kinds.append(("count", kind, ("count", kind)))
-        self._columns = np.array(columns).T
+        self._columns = sparse_rows(columns, sum(sizes))
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        chosen = np.zeros((len(X), len(self._columns)))
-        np.put_along_axis(chosen, X + self._offsets, 1, axis=1)
-        return chosen @ self._columns
+        chosen = np.zeros((self._columns.shape[1], len(X)))
+        np.put_along_axis(chosen, (X + self._offsets).T, 1, axis=0)
+        return np.ascontiguousarray((self._columns @ chosen).T)
+
+
+def sparse_rows(rows: Sequence[Mapping[int, float]], width: int) -> csr_array:
+    """A matrix from each row's values by column. A dense one would grow as the genes squared."""
+    values = [value for row in rows for value in row.values()]
+    starts = np.cumsum([0, *map(len, rows)])
+    return csr_array((values, [at for row in rows for at in row], starts), (len(rows), width))

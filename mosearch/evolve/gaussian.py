@@ -6,6 +6,8 @@ import numpy as np
 from scipy.linalg import cholesky, lapack
 from scipy.optimize import minimize
 
+from mosearch.evolve.features import sparse_rows
+
 # Priors on the logarithms of the Matérn, linear and noise variances, for targets of variance 1.
 VARIANCES = np.log([0.5, 0.2, 0.03])
 VARIANCES_SPREAD = np.array([1.0, 1.5, 2.0])
@@ -26,8 +28,9 @@ class GaussianProcess:
         """Far from the data, predictions are `bias` standard deviations above the mean."""
         self._bias = bias
         groups = dict.fromkeys(group for kind in kinds for group in kind)
-        member = [[True, *(group in kind for group in groups)] for kind in kinds]
-        self._groups = GROUP_SPREAD * np.array(member, dtype=float)
+        places = {group: place for place, group in enumerate(groups, 1)}  # 0 is every feature's
+        members = [dict.fromkeys([0, *map(places.__getitem__, k)], GROUP_SPREAD) for k in kinds]
+        self._groups = sparse_rows(members, len(groups) + 1)
         # In standard deviations of the prior: three variances, then the groups' weights.
         self._theta = np.zeros(3 + self._groups.shape[1])
         self._tuned_at = 0

@@ -30,7 +30,8 @@ class Normalise(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         # Whole rows at once: broadcasting over three channels doesn't vectorise.
         width = pixels.shape[2]
-        rows = pixels.flatten(2).float() * self.scale.repeat(width) + self.offset.repeat(width)
+        rows = pixels.flatten(2).to(torch.float32, copy=True)
+        rows = rows.mul_(self.scale.repeat(width)).add_(self.offset.repeat(width))
         return rows.reshape(pixels.shape).permute(0, 3, 1, 2)
 
 
@@ -79,14 +80,12 @@ class Batches:
         self, positions: np.ndarray, flipped: np.ndarray, recipe: Recipe, rng: np.random.Generator
     ) -> Tensor:
         pixels = self.pixels(positions)
-        count, height, width, channels = pixels.shape
+        count, height, width, _ = pixels.shape
         rows, columns = (_shifted(side, count, recipe.shift, rng) for side in (height, width))
         if recipe.flip:
             columns = np.where(flipped[:, None], columns[:, ::-1], columns)
-        starts = (np.arange(count)[:, None] * height + rows.clip(0, height - 1)) * width
-        source = self._sent(starts)[:, :, None] + self._sent(columns.clip(0, width - 1))[:, None]
-        moved = pixels.view(-1, channels).index_select(0, source.flatten())
-        images = self.normalise(moved.view_as(pixels))
+        moved = self._gathered(pixels, rows.clip(0, height - 1), columns.clip(0, width - 1))
+        images = self.normalise(moved)
         if recipe.zoom > 1:
             images = self._zoomed(images, recipe.zoom, rng)
         if recipe.lighting:
@@ -98,6 +97,13 @@ class Batches:
             cut = (_window(side, count, recipe.cutout, rng) for side in (height, width))
             images = images * ~self._rectangles(*cut)
         return images
+
+    def _gathered(self, pixels: Tensor, rows: np.ndarray, columns: np.ndarray) -> Tensor:
+        """Each image's pixels at its own rows and columns."""
+        count, height, width, channels = pixels.shape
+        starts = (np.arange(count)[:, None] * height + rows) * width
+        source = self._sent(starts)[:, :, None] + self._sent(columns)[:, None]
+        return pixels.view(-1, channels).index_select(0, source.flatten()).view_as(pixels)
 
     def _zoomed(self, images: Tensor, most: float, rng: np.random.Generator) -> Tensor:
         shares = 1 / rng.uniform(1, most, (len(images), 1, 1))

@@ -1,6 +1,7 @@
 """Multiply-adds and parameters."""
 
 import warnings
+from contextlib import nullcontext
 from typing import Any
 
 from torch import Tensor, nn
@@ -16,11 +17,12 @@ def count_params(network: nn.Module) -> int:
     return sum(parameter.numel() for parameter in network.parameters())
 
 
-def count_flops(network: nn.Module, image: Tensor) -> int:
+def count_flops(network: nn.Module, image: Tensor, modules_only: bool = False) -> int:
     """thop's multiply-adds for a batch of one image. thop leaves marks: pass a throwaway network.
 
     thop sees only the modules that it has rules for. Products that it misses, such as those of
-    `F.conv2d` or attention, are added from torch's own counter.
+    `F.conv2d` or attention, are added from torch's own counter. That takes most of the time, and
+    `modules_only` promises that there are none.
     """
     seen: list[int] = []
 
@@ -33,8 +35,8 @@ def count_flops(network: nn.Module, image: Tensor) -> int:
         module.total_ops += output.numel() * (4 if module.affine else 2)
 
     rules = {nn.BatchNorm1d: norm, nn.BatchNorm2d: norm} | dict.fromkeys(PRODUCTS, product)
-    leaves = _Leaves(network.eval())
-    with warnings.catch_warnings(action="ignore"), FlopCounterMode(display=False) as counter:
+    leaves, counter = _Leaves(network.eval()), FlopCounterMode(display=False)
+    with warnings.catch_warnings(action="ignore"), nullcontext() if modules_only else counter:
         counted = thop.profile(leaves, (image,), custom_ops=rules, verbose=False)[0]
     return round(counted) + max(0, counter.get_total_flops() // 2 - sum(seen))
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from mosearch.learn.batches import Batches
@@ -92,8 +93,11 @@ def train(
 
 
 def steps_done(checkpoint: Path) -> int:
-    saved = intact_weights(checkpoint)
-    return int(saved["progress"][0]) if saved else 0
+    try:
+        with safe_open(checkpoint, "pt") as saved:
+            return int(saved.get_tensor("progress")[0])
+    except (SafetensorError, OSError):
+        return 0
 
 
 class _State:

@@ -65,7 +65,8 @@ class Trainer:
         """The compact network on the device: `start` where it fits, and random elsewhere."""
         torch.manual_seed(seed)
         network = self.space.build(genome)
-        load_matching(network, start or {})
+        if start:
+            load_matching(network, start)
         return network.to(self.device)
 
     def train_base(

@@ -39,7 +39,8 @@ class Costing:
         height, width, channels = self.trainer.data.shape
         image = torch.zeros(1, channels, height, width, device=self.trainer.device)
         params = count_params(network)
-        return {"flops": count_flops(network, image), "params": params}
+        flops = count_flops(network, image, self.trainer.space.modules_only)
+        return {"flops": flops, "params": params}
 
     def measured(self, genome: Genome, careful: bool = False) -> Metrics:
         """The costs that may not. Call this only while nothing trains."""

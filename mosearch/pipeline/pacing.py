@@ -21,27 +21,25 @@ from mosearch.space import Genome, NetworkSpace
 from mosearch.workers import Pool
 
 EXPORT_SECONDS = 1.5  # about what torch's ONNX exporter takes for a small network
+SLOW = 0.25  # seconds: beside work this long, compiling its kernels hardly shows
 
 
 class _Enough(Exception):
     pass
 
 
-def typical(space: NetworkSpace) -> list[Genome]:
-    """A few genomes whose mean cost is like a front's."""
+def typical(space: NetworkSpace, levels: Sequence[float]) -> list[Genome]:
+    """Genomes whose mean cost is like a front's."""
     rng = np.random.default_rng(0)
-    return list(
-        dict.fromkeys(
-            space.at_level(level + rng.normal(0, 0.1, len(space.genes)), rng)
-            for level in (0.3, 0.6, 0.9)
-        )
-    )
+    noisy = (level + rng.normal(0, 0.1, len(space.genes)) for level in levels)
+    return list(dict.fromkeys(space.at_level(each, rng) for each in noisy))
 
 
 def search_pace(costing: Costing, recipes: Recipes, s: Settings, pool: Pool, base: bool) -> Pace:
     """The pace of a whole search; of its base training only if that is still to do."""
     trainer = costing.trainer
-    pace = candidate_pace(costing, typical(trainer.space), recipes.candidate)
+    levels = (0.3, 0.6, 0.9) if s.budget else (0.7,)  # without a budget, this is only a forecast
+    pace = candidate_pace(costing, typical(trainer.space, levels), recipes.candidate)
     step = base_step_seconds(trainer, recipes.base, s.fitness == "shared") if base else 0
     return replace(pace.shared_by(pool.speedup), base_step=step)
 
@@ -85,13 +83,11 @@ def _pace(costing: Costing, genome: Genome, recipe: Recipe) -> Pace:
     count = min(trainer.validation.pass_size, len(trainer.validation))
 
     def image_seconds(network: nn.Module, exact: bool) -> float:
-        return (
-            min(
-                _seconds(lambda: score(network, trainer.validation, count, exact=exact))
-                for _ in range(2)
-            )
-            / count
-        )
+        def once() -> float:
+            return _seconds(lambda: score(network, trainer.validation, count, exact=exact))
+
+        first = once()
+        return (first if first > SLOW else min(first, once())) / count
 
     exact = image_seconds(trainer.network(genome), True)
     image = image_seconds(trainer.space.accelerate(trainer.network(genome)), False)
@@ -111,7 +107,7 @@ def _seconds(work: Callable[[], object]) -> float:
 def _step_seconds(
     trainer: Trainer, train: Callable[[Callable[[int], None]], object], seconds: float
 ) -> float:
-    """Run the same few steps twice, and time the second go: the first compiles their kernels."""
+    """Time a few steps. Quick ones go twice, because the first go compiles their kernels."""
     most = 10
     for _ in range(2):
         times: list[float] = []
@@ -124,5 +120,7 @@ def _step_seconds(
 
         with suppress(_Enough):
             train(on_step)
-        most = len(times)
-    return (times[-1] - times[0]) / (len(times) - 1)
+        most, each = len(times), (times[-1] - times[0]) / (len(times) - 1)
+        if each > SLOW:
+            break
+    return each

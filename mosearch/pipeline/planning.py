@@ -8,9 +8,8 @@ from mosearch import plan as planner
 from mosearch import spaces
 from mosearch.config import Settings, checked
 from mosearch.data import Dataset
-from mosearch.errors import InputError, unknown
+from mosearch.errors import InputError
 from mosearch.family import Family
-from mosearch.objectives import COSTS
 from mosearch.pipeline import pacing, setup, sizing
 from mosearch.pipeline.costing import Costing, Functions
 from mosearch.pipeline.job import new_run, with_algorithm
@@ -31,13 +30,12 @@ def start(
     family = spaces.family(s.space)
     s = _with_preset(s.changed(data=setup.located(s.data)), family, command)
     checked(family.options, s.options)
-    for name in set(s.aim().counted) - {*COSTS, *functions}:
-        raise unknown("objective or limit", name, ["acc", "balanced_acc", *COSTS, *functions])
+    setup.check_objectives(s, functions)
     device, published = setup.use_device(s), None
     if s.weights:
         s, published = setup.with_weights(s, family)
     data, test = setup.load_data(s)
-    aim = s.aim("balanced_acc" if data.imbalanced and not s.preset else "acc")
+    aim = setup.aim_for(s, data)
     s = with_algorithm(s, aim, command, family.ga).filled(shapes=bool(aim.counted) and not s.preset)
 
     def costing_at(size: int | None) -> Costing:
@@ -45,9 +43,7 @@ def start(
         return Costing(setup.trainer(space, data, device, s), aim, s.runtime, functions)
 
     first = costing_at(s.size).trainer
-    setup.check_network(first)
-    if published:
-        setup.check_fit(first, published, s.weights or "")
+    setup.check_network(first, published, s.weights)
     shares = first.space.largest is not None
     del first
     s = s.filled(fitness="shared" if shares else "scratch")

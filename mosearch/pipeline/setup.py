@@ -1,6 +1,7 @@
 """From settings to the data, the space and the recipes, with every check made before training."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,13 @@ from mosearch import spaces
 from mosearch.config import Settings, checked
 from mosearch.data import Dataset, Split
 from mosearch.data.named import NAMES
-from mosearch.errors import InputError
+from mosearch.errors import InputError, unknown
 from mosearch.family import Brief, Family
 from mosearch.learn import published
 from mosearch.learn.device import choose_device
 from mosearch.learn.trainer import Trainer
 from mosearch.learn.weights import Weights
+from mosearch.objectives import COSTS, QUALITIES, Objectives
 from mosearch.recipe import AUGMENTATIONS, Recipe
 from mosearch.reporting.console import Monitor
 from mosearch.runs import Run
@@ -97,16 +99,13 @@ def with_weights(s: Settings, family: Family) -> tuple[Settings, Weights]:
     return s.changed(options=s.options | options, weights=name), weights
 
 
-def check_fit(trainer: Trainer, weights: Weights, name: str) -> None:
-    """Refuse published weights that would leave any of the backbone random."""
-    assert trainer.space.baseline
-    network = trainer.space.build(trainer.space.baseline)
-    *backbone, _, _ = network.named_parameters()  # all but the classifier
-    for key, parameter in backbone:
-        if key not in weights or weights[key].shape != parameter.shape:
-            raise InputError(
-                f"{name} has no weights that fit {key}: use a published network as it is"
-            )
+def check_objectives(s: Settings, own: Collection[str]) -> None:
+    for name in set(s.aim().counted) - {*COSTS, *own}:
+        raise unknown("objective or limit", name, [*QUALITIES, *COSTS, *own])
+
+
+def aim_for(s: Settings, data: Dataset) -> Objectives:
+    return s.aim("balanced_acc" if data.imbalanced and not s.preset else "acc")
 
 
 def make_space(
@@ -127,8 +126,16 @@ def trainer(space: NetworkSpace, data: Dataset, device: torch.device, s: Setting
     return made
 
 
-def check_network(trainer: Trainer) -> None:
-    """Run one network once, so that a mistake in a space shows before any training."""
+def check_network(trainer: Trainer, published: Weights | None, name: str | None) -> None:
+    """Show a mistake in a space, or weights that leave part of it random, before any training."""
+    if published and trainer.space.baseline:
+        whole = trainer.space.build(trainer.space.baseline)
+        *backbone, _, _ = whole.named_parameters()  # all but the classifier
+        for key, parameter in backbone:
+            if key not in published or published[key].shape != parameter.shape:
+                raise InputError(
+                    f"{name} has no weights that fit {key}: use a published network as it is"
+                )
     network = trainer.network(trainer.space.at_level(0)).eval()
     pixels = trainer.training.pixels(np.arange(2))
     with torch.no_grad():

@@ -11,6 +11,7 @@ from mosearch.files import write_atomically
 from mosearch.reporting.style import MUTED, render, shorten, styled
 
 COLUMNS = 6
+PIXELS = 128  # a side: more than a tile can show
 SIDE, GAP, CAPTION, HEADING = 0.72, 0.06, 0.24, 0.42  # inches
 
 
@@ -32,6 +33,7 @@ def contact_sheet(
             x = start + (index % columns) * (SIDE + GAP) + SIDE / 2
             y = HEADING + (index // columns) * (SIDE + CAPTION) + SIDE / 2
             up, across = np.array(image.shape[:2]) * SIDE / 2 / max(image.shape[:2])
+            image = image[:: (step := max(1, min(image.shape[:2]) // PIXELS)), ::step]
             axes.imshow(
                 np.broadcast_to(image, (*image.shape[:2], 3)),
                 extent=(x - across, x + across, y + up, y - up),

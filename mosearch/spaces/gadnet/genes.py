@@ -45,6 +45,7 @@ class GadnetOptions(Options):
 
 class GadnetSpace(NetworkSpace):
     baseline_name = "dense baseline"
+    modules_only = True
 
     def __init__(self, brief: Brief, options: GadnetOptions) -> None:
         self.brief, self.options = brief, options

@@ -40,6 +40,7 @@ class HdamOptions(Options):
 
 class HdamSpace(NetworkSpace):
     baseline_name = "all-off baseline"
+    modules_only = True
 
     def __init__(self, brief: Brief, options: HdamOptions) -> None:
         self.brief, self.options = brief, options
