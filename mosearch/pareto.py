@@ -41,15 +41,18 @@ def hypervolume(points: np.ndarray, against: np.ndarray) -> float:
     return float(moocore.hypervolume(normalised(points, against), ref=reference))
 
 
-def spread(points: np.ndarray, count: int) -> list[int]:
-    """Up to `count` indices, layer by layer; within a layer, accurate first and then far apart."""
-    layers = ranks(points)
+def spread(points: np.ndarray, count: int, places: np.ndarray | None = None) -> list[int]:
+    """Up to `count` indices, layer by layer; within a layer, accurate first and then far apart.
+
+    Distances are between `places`, by default the points themselves.
+    """
+    layers, places = ranks(points), points if places is None else places
     chosen: list[int] = []
     for layer in np.unique(layers):
         left = np.flatnonzero(layers == layer)
-        unit = normalised(points[left], points[layers == 0])
+        unit = normalised(places[left], places[layers == 0])
         distance = np.full(len(left), np.inf)
-        pick = int(unit[:, 0].argmin())
+        pick = int(points[left, 0].argmin())
         for _ in left:
             if len(chosen) == count:
                 return chosen

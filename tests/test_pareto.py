@@ -30,4 +30,5 @@ def test_the_knee_ignores_units_and_ties_go_to_accuracy():
 def test_spread_takes_the_ends_then_the_middle_then_the_next_layer():
     points = np.array([[0.0, 10], [1, 9], [5, 5], [10, 0], [6, 6]])
     assert pareto.spread(points, 3) == [0, 3, 2]
+    assert pareto.spread(points, 3, points[[0, 2, 1, 3, 4]]) == [0, 3, 1]
     assert pareto.spread(points, 9) == [0, 3, 2, 1, 4]

@@ -173,7 +173,9 @@ class NetworkJob(Job):
     def _promising(self, trials: list[Trial], count: int, share: float = 0) -> list[Genome]:
         """Genomes from along the front, of those that score at least a share of the best."""
         useful = self._near_best(self.allowed(trials), share)
-        chosen = pareto.spread(self.guide.points(t.metrics for t in useful), count)
+        metrics = [trial.metrics for trial in useful]
+        # Spaced by accuracy, so that few go where it has levelled off.
+        chosen = pareto.spread(self.guide.points(metrics), count, self.objectives.points(metrics))
         return [self.space.parse(useful[i].genome) for i in chosen]
 
     def _near_best(self, trials: list[Trial], share: float) -> list[Trial]:
