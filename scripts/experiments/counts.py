@@ -34,7 +34,7 @@ PAPERS = {
         "The paper gives no widths for its separable layers. We keep the bottleneck of 4 × growth, "
         "with which the leading block alone takes 0.45G.",
     ),
-    "hdam-resnet50": ("23.65M", "", ""),
+    "hdam-resnet50": ("23.65M", "", "The paper gives no genome. Ours has some modules off."),
     "se-resnet101": ("47.29M", "", ""),
     "cbam-resnet101": ("47.29M", "", ""),
 }

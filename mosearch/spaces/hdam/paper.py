@@ -28,6 +28,8 @@ PROTOCOL = Protocol(
 )
 
 MODELS = {
+    # The paper gives no genome. This is the winner of our own search, in results/papers.md.
+    "hdam-resnet50": NamedModel(RESNET_50, "4003021112230201"),
     "resnet50": NamedModel(RESNET_50 | {"attention": "none"}, "off"),
     "se-resnet50": NamedModel(RESNET_50 | {"attention": "se"}, "off"),
     "se-resnet101": NamedModel(RESNET_101 | {"attention": "se"}, "off"),
