@@ -65,11 +65,16 @@ def to_onnx(classifier: Classifier, metadata: Mapping[str, str] = {}) -> bytes:
 
 
 def sketch_onnx(classifier: Classifier) -> bytes:
-    """The same graph for one image, by the tracing exporter: some 20 times as quick to make."""
+    """Nearly the same graph, by the tracing exporter: some 20 times as quick to make."""
     file: Any = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            classifier, (classifier.example(1),), file, input_names=[INPUT], dynamo=False
+            classifier,
+            (classifier.example(1),),
+            file,
+            input_names=[INPUT],
+            dynamic_axes={INPUT: [0]},
+            dynamo=False,
         )
     return file.getvalue()
 

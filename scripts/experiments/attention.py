@@ -2,6 +2,8 @@
 
 Each seed has a search of its own. Its winner and the other four networks are then trained from
 scratch in the same way. SE and CBAM are on ResNet-101, as in the paper, unless scaled down.
+Their gates start near a half, and so damp each residual branch. On a short schedule that may help
+by itself, apart from any attention.
 """
 
 from record import spread

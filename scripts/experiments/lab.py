@@ -106,7 +106,7 @@ def claim(source, text, paper, differences, least=0.0):
         "source": source,
         "claim": text,
         "the paper reports": paper,
-        "we measured": f"{mean:+.2f} ± {margin:.2f}",
+        "we measured": f"{mean:+z.2f} ± {margin:.2f}",
         "verdict": verdict,
     }
 
