@@ -1,10 +1,10 @@
 """What every kind of source is read into, before the splits are drawn."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import xxhash
 
 from mosearch.data.dataset import Range
 from mosearch.errors import InputError
@@ -45,7 +45,7 @@ class Collection:
 
 def digest(content: bytes | memoryview) -> int:
     """A 64-bit hash that is never 0."""
-    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little") or 1
+    return xxhash.xxh3_64_intdigest(content) or 1
 
 
 def digest_each(pixels: np.ndarray) -> np.ndarray:

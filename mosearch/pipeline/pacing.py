@@ -21,7 +21,7 @@ from mosearch.space import Genome, NetworkSpace
 from mosearch.workers import Pool
 
 EXPORT_SECONDS = 1.5  # about what torch's ONNX exporter takes for a small network
-SLOW = 0.25  # seconds: beside work this long, compiling its kernels hardly shows
+SLOW = 4.0  # seconds. Compiling a deep network's kernels takes one, which then hardly shows
 
 
 class _Enough(Exception):
