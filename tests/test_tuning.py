@@ -9,7 +9,8 @@ from toy_spaces import Bits, problem_for
 
 from mosearch.errors import InputError
 from mosearch.evolve.settings import TUNABLE, GaSettings
-from mosearch.evolve.tuning import plot_study, tune_rates
+from mosearch.evolve.study_plots import plot_study
+from mosearch.evolve.tuning import tune_rates
 
 # Half the bits flip in every child, which is no better than random search.
 POOR = GaSettings(population=8, p_m=1, pb_m=0.5)

@@ -15,9 +15,6 @@ from mosearch.evolve.algorithms import run_search
 from mosearch.evolve.problem import SearchProblem
 from mosearch.evolve.settings import GaSettings
 from mosearch.evolve.study import Study
-from mosearch.evolve.study_plots import plot_study
-
-__all__ = ["Tuned", "plot_study", "tune_rates"]
 
 FRESH_SEEDS = 8
 CONFIDENCE = 0.95

@@ -112,7 +112,8 @@ class Job:
         return sorted(allowed, key=lambda trial: trial.metrics.get("loss", 0))
 
     def tune(self) -> None:
-        from mosearch.evolve.tuning import plot_study, tune_rates
+        from mosearch.evolve.study_plots import plot_study
+        from mosearch.evolve.tuning import tune_rates
 
         s = self.settings
         with self.stage("tune", s.trials):
