@@ -22,7 +22,7 @@ from mosearch.data.dataset import Shape
 from mosearch.data.pictures import Outcome, in_parallel
 from mosearch.errors import InputError
 
-VERSION = 1  # raise it when the same file would decode to other pixels
+VERSION = 2  # raise it when the same file would decode to other pixels
 INDEX = np.dtype([("stamp", "<u8"), ("digest", "<u8")])  # a digest of 0 marks an unreadable image
 REMEDY = "free some space, or set MOSEARCH_CACHE to another folder"
 

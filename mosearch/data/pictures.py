@@ -19,7 +19,7 @@ from mosearch.machine import cores
 PREPROCESSING = (
     "With Pillow: apply the EXIF orientation, lay any transparency on white, convert to RGB (or to "
     "L for one channel), and resize the whole picture, uncropped, to the model's width and height "
-    "with the BILINEAR filter, giving values from 0 to 255."
+    "with the BILINEAR filter and reducing_gap=1, giving values from 0 to 255."
 )
 # Named, because among the other formats that Pillow would try is EPS, which runs Ghostscript.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000")
@@ -34,7 +34,9 @@ def fit(image: Image.Image, shape: Shape) -> np.ndarray:
     mode = "L" if channels == 1 else "RGB"
     if image.mode != mode:
         image = image.convert(mode)
-    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)).reshape(shape)
+    # Averaging whole blocks first is five times as quick on a camera's photos.
+    resized = image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=1)
+    return np.asarray(resized).reshape(shape)
 
 
 def as_image(pixels: np.ndarray) -> Image.Image:
