@@ -88,7 +88,8 @@ def run(lab):
     ]
     first, second = (scores[Path(data).stem] for data in (lab.args.data, lab.args.second_data))
     kept = ~np.isnan(heats["Table 2"][0][:, *BITS.T[::-1]])
-    weights = [heat[:, *BITS.T[::-1]] for heat in heats["dense"]]
+    # Against its layer's mean: a layer's scale follows its initialisation, and BN cancels it.
+    weights = [(h / np.nanmean(h, 1, keepdims=True))[:, *BITS.T[::-1]] for h in heats["dense"]]
     claims = [
         claim(
             "GADNet Table 3",
