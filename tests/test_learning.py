@@ -205,7 +205,7 @@ def trainer():
     trainer = Trainer(
         family.make(Brief(data.shape, 10), family.options(layers=3, blocks=2, stem=8)), data, CPU
     )
-    trainer.base = trainer.train_base(Recipe(batch=32, flip=False), 60, 0, shared=True)
+    trainer.base = trainer.train_base(Recipe(batch=32, flip=False), 200, 0, shared=True)
     return trainer
 
 

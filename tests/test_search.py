@@ -306,7 +306,7 @@ def test_a_space_written_as_tutorials_write_networks_works(tmp_path):
         encoding="utf-8-sig",
         newline="\r\n",
     )
-    run = search(tmp_path / "run", space, objectives="acc,flops", base_epochs=20)
+    run = search(tmp_path / "run", space, objectives="acc,flops", base_epochs=80)
     assert run.config["settings"]["fitness"] == "shared"
     assert run.front()[0]["flops"] == 4 * 36 * (9 + 10)
     assert mosearch.evaluate(run)[0]["acc"] > 80
