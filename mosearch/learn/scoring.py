@@ -70,11 +70,11 @@ def judged(scores: Tensor, batches: Batches) -> Score:
     if not math.isfinite(loss):
         raise Diverged(f"the validation loss was {loss}")
     truth, predicted = labels.cpu().numpy(), scores.argmax(1).cpu().numpy()
-    losses = torch.stack([F.cross_entropy(scores * s, labels, reduction="none") for s in SHARPNESS])
-    weights = 1 / np.bincount(truth)[truth]
+    sharpened = [F.cross_entropy(scores * s, labels, reduction="none") for s in SHARPNESS]
+    losses, weights = torch.stack(sharpened).cpu().numpy(), 1 / np.bincount(truth)[truth]
     metrics = {"loss": loss}
     for prefix, each in ("", None), ("balanced_", weights):
-        least = np.average(losses.cpu().numpy(), 1, each).min()
+        least = np.average(losses, 1, each).min()
         metrics[f"{prefix}acc"] = 100 * np.average(truth == predicted, weights=each)
         metrics[f"{prefix}likelihood"] = 100 * math.exp(-least)
     rounded = {name: round(float(value), 4) for name, value in metrics.items()}
