@@ -109,6 +109,7 @@ class Settings(BaseModel):
     epochs: Annotated[float, Field(ge=0)] | None = None
     score_images: Count | None = None
     finalists: Count | None = None
+    relay: bool | None = None
     rate: Positive | None = None
     batch: Annotated[int, Field(ge=2, le=65_536)] | None = None
     flip: bool | None = None

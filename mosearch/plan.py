@@ -20,6 +20,8 @@ SHARES = {
     "parent": (0, 0.6, 40),
     "scratch": (0, 0.15, 40),
 }
+RELAY_BASE = 0.27  # base training's share before a relay, which goes on training the same weights
+RELAY_LEAD = 2.2  # times the steps for a relay's first finalist, which has none before it
 HALVING = 3  # each round keeps a third of the candidates, and trains three times as long
 
 
@@ -34,9 +36,10 @@ class Pace:
     finalist: float = 0.0  # validating and testing one
     timing: float = 0.0  # measuring a finalist's latency
 
-    def shared_by(self, workers: float) -> "Pace":
-        """The pace when workers take candidates side by side."""
-        return replace(self, step=self.step / workers, image=self.image / workers)
+    def shared_by(self, workers: float, settings: Settings) -> "Pace":
+        """The pace when workers take candidates side by side. A relay's steps stay in turn."""
+        step = self.step if settings.relay else self.step / workers
+        return replace(self, step=step, image=self.image / workers)
 
 
 @dataclass(frozen=True)
@@ -115,6 +118,8 @@ def fit(
     base_share, search_share, wanted = SHARES[settings.fitness or "shared"]
     if settings.preset and settings.fitness == "scratch":  # no rounds of halving follow
         search_share = SHARES["parent"][1]
+    if settings.relay:
+        base_share = RELAY_BASE
     whole = 1 - base_share * ("base" not in stages)
     if "base" in stages and plan.base_steps and not settings.base_epochs:
         plan = replace(plan, base_steps=max(MIN_STEPS, int(seconds * base_share / pace.base_step)))
@@ -143,10 +148,11 @@ def fit_final(plan: Plan, settings: Settings, pace: Pace, seconds: float, count:
     return replace(plan, final_steps=max(MIN_STEPS, int(steps)))
 
 
-def step_factors(flops: Sequence[float]) -> list[float]:
+def step_factors(flops: Sequence[float], relay: bool = False) -> list[float]:
     """Each finalist's steps over the plan's. Small networks gain most, and step cheaply."""
     middle = statistics.geometric_mean(max(1, count) for count in flops)
-    return [(max(1, count) / middle) ** -0.3 for count in flops]
+    first, *rest = ((max(1, count) / middle) ** -0.3 for count in flops)
+    return [first * (RELAY_LEAD if relay else 1), *rest]
 
 
 def _fit_fidelity(

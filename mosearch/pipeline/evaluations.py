@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mosearch.config import Settings
+from mosearch.learn.sharing import handed_back
 from mosearch.learn.trainer import OnStep, Task
 from mosearch.learn.weights import Weights, intact_weights, load_weights, save_weights
 from mosearch.objectives import Metrics
@@ -23,6 +24,8 @@ class Evaluations:
         self.run, self.settings, self.costing, self.pool = run, settings, costing, pool
         self.space, self.recipes = costing.trainer.space, Recipes.stored(run)
         self._parents: dict[Genome, Trial] = {}
+        self._here = Pool()
+        self._here.share(costing.trainer)
 
     def costs(self, genome: Genome, careful: bool = False) -> Metrics:
         """Measured costs go through the log too, so that a replay sees the same values."""
@@ -42,6 +45,7 @@ class Evaluations:
         images: int,
         start: Weights | None = None,
         on_step: OnStep = None,
+        relayed: Weights | None = None,
     ) -> Iterator[Trial]:
         """The trial of each genome at its steps: from the log, or else carried out and logged."""
         genomes, final = list(steps), stage == "final"
@@ -51,9 +55,10 @@ class Evaluations:
         if self.costing.timed:  # now, while nothing trains
             for genome in new:
                 self.costs(genome, final)
-        tasks = [self._task(genome, asked[genome], start) for genome in new]
+        tasks = [self._task(genome, asked[genome], start, relayed) for genome in new]
         checkpoints = [self.checkpoint(stage, genome, steps[genome]) for genome in new]
-        outcomes = self.pool.evaluate(tasks, checkpoints, on_step)
+        # A relay has one task at a time, so a worker would only give it fewer cores.
+        outcomes = (self._here if relayed else self.pool).evaluate(tasks, checkpoints, on_step)
         for genome in genomes:
             if genome not in trials:
                 outcome = next(outcomes)
@@ -71,6 +76,17 @@ class Evaluations:
             if stage == "search" and not trials[genome].error:
                 self._parents[genome] = trials[genome]
             yield trials[genome]
+
+    def relay(self, steps: Mapping[Genome, int], images: int, on_step: OnStep) -> Iterator[Trial]:
+        """Finalists in turn. Each puts its weights back among the shared ones for the next."""
+        shared = self.costing.trainer.base
+        assert shared
+        for genome, count in steps.items():
+            (trial,) = self.evaluate("final", {genome: count}, images, None, on_step, shared)
+            if not trial.error:
+                own = load_weights(self.weights_file(trial))
+                shared = handed_back(own, self.space, genome, shared)
+            yield trial
 
     def weights_file(self, trial: Trial) -> Path:
         return self.run.work_file(f"{trial.stage}-{_digest(trial.genome).hex()[:16]}")
@@ -94,10 +110,12 @@ class Evaluations:
                 return trial if trial.error or intact_weights(self.weights_file(trial)) else None
         return None
 
-    def _task(self, genome: Genome, asked: Trial, start: Weights | None) -> Task:
+    def _task(
+        self, genome: Genome, asked: Trial, start: Weights | None, relayed: Weights | None
+    ) -> Task:
         s, final = self.settings, asked.stage == "final"
         inherits = s.fitness != "scratch" and not (final and s.preset)
-        parent = self._parent(genome) if inherits and s.fitness == "parent" else None
+        parent = self._parent(genome) if inherits and s.fitness == "parent" else relayed
         recipe = self.recipes.final if final else self.recipes.candidate
         return Task(
             genome, recipe, asked.steps, asked.images, asked.seed, inherits, parent, start, final

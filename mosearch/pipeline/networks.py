@@ -184,10 +184,13 @@ class NetworkJob(Job):
         return [trial for trial in trials if trial.metrics[quality] >= floor]
 
     def train_finalists(self, genomes: list[Genome], start: Weights | None = None) -> list[Trial]:
+        relay = bool(self.settings.relay)
+        if relay:
+            genomes = sorted(genomes, key=lambda genome: -self.costs(genome)["flops"])
         factors = dict.fromkeys(genomes, 1.0)
         if self.settings.epochs is None and not self.settings.preset:
             flops = [self.costs(genome)["flops"] for genome in genomes]
-            factors = dict(zip(genomes, planner.step_factors(flops), strict=True))
+            factors = dict(zip(genomes, planner.step_factors(flops, relay), strict=True))
         done = {trial.genome for trial in self.run.trials if trial.stage == "final"}
         left = {g: factor for g, factor in factors.items() if self.space.format(g) not in done}
         if self.budget and left and self.settings.epochs is None:
@@ -198,13 +201,16 @@ class NetworkJob(Job):
             self.monitor.advance(self.done + step / steps[genomes[self.done]])
 
         with self.stage("final", len(genomes)):
-            trials = self.evaluations.evaluate("final", steps, self.validation, start, on_step)
+            if relay:
+                trials = self.evaluations.relay(steps, self.validation, on_step)
+            else:
+                trials = self.evaluations.evaluate("final", steps, self.validation, start, on_step)
             return self.watched(trials, "validation score")
 
     def _fit_final(self, factors: dict[Genome, float], budget: float) -> None:
         """Only now is it known which networks share the time that is left."""
         pace = pacing.finalists_pace(self.evaluations.costing, factors, self.recipes.final)
-        pace, first = pace.shared_by(self.pool.speedup), next(iter(factors))
+        pace, first = pace.shared_by(self.pool.speedup, self.settings), next(iter(factors))
         done = int(steps_done(self.evaluations.checkpoint("final", first, 0)) / factors[first])
         seconds = budget - self.monitor.elapsed - REPORT_SECONDS + done * pace.step
         plan = planner.fit_final(self.plan, self.settings, pace, seconds, len(factors))

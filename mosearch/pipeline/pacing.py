@@ -41,7 +41,7 @@ def search_pace(costing: Costing, recipes: Recipes, s: Settings, pool: Pool, bas
     levels = (0.3, 0.6, 0.9) if s.budget else (0.7,)  # without a budget, this is only a forecast
     pace = candidate_pace(costing, typical(trainer.space, levels), recipes.candidate)
     step = base_step_seconds(trainer, recipes.base, s.fitness == "shared") if base else 0
-    return replace(pace.shared_by(pool.speedup), base_step=step)
+    return replace(pace.shared_by(pool.speedup, s), base_step=step)
 
 
 def base_step_seconds(trainer: Trainer, recipe: Recipe, shared: bool) -> float:

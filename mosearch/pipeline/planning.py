@@ -22,6 +22,7 @@ from mosearch.workers import Pool
 EVALUATIONS = {"shared": 120, "baseline": 40, "parent": 40, "scratch": 40}
 SCORE_IMAGES = 2000
 TOLERANCE = 1.15
+RELAY_WORTH = 2  # about the factor on every finalist's steps that gains as much as a relay
 
 
 def start(
@@ -53,6 +54,7 @@ def start(
             if s.weights
             else f"--fitness {s.fitness} inherits weights: give the space a LARGEST genome"
         )
+    s = _with_relay(s, command, pool)
     recipes = setup.choose_recipes(s, family, data, s.fitness != "scratch")
     setup.introduce(data, s, family, recipes.base, monitor)
     if s.size is None and family.sized and not s.preset:
@@ -90,6 +92,15 @@ def _with_preset(s: Settings, family: Family, command: str) -> Settings:
     if s.budget or s.evaluations or command == "tune":
         del defaults["generations"]
     return s.filled(**defaults).changed(options={**family.paper.options, **s.options})
+
+
+def _with_relay(s: Settings, command: str, pool: Pool) -> Settings:
+    """With one objective, a relay would give the winner more training than the baseline."""
+    possible = s.fitness == "shared" and not s.preset
+    if s.relay and not possible:
+        raise InputError("relay passes shared weights on: it needs --fitness shared and no preset")
+    outrun = s.budget and pool.speedup > RELAY_WORTH
+    return s.filled(relay=possible and command == "search" and bool(s.aim().costs) and not outrun)
 
 
 def _unbudgeted(s: Settings, recipes: setup.Recipes, data: Dataset, genomes: int) -> Plan:

@@ -27,7 +27,7 @@ LONGER = 2  # times a full training
 
 def start(source: Source, path: Path, monitor: Monitor) -> "TrainingJob":
     family, parent = source.family, source.parent
-    s = source.settings.changed(fitness="scratch", workers=None, scheduler=None)
+    s = source.settings.changed(fitness="scratch", relay=None, workers=None, scheduler=None)
     setup.check_objectives(s, ())
     device, published = setup.use_device(s), None
     if s.weights and not source.origin:
