@@ -22,7 +22,7 @@ from mosearch.workers import Pool
 
 REPORT_SECONDS = 2.0
 USEFUL = 0.75  # a delivered model has at least this share of the best one's accuracy
-PROMISING = 0.7  # and a finalist this share of the best proxy score, which underrates small ones
+PROMISING = 0.55  # and a finalist this share of the best proxy score, which underrates small ones
 
 
 class NetworkJob(Job):

@@ -128,7 +128,7 @@ def _unbudgeted(s: Settings, recipes: setup.Recipes, data: Dataset, genomes: int
 def _finalists(s: Settings) -> int:
     if not s.aim().costs:
         return 1 if s.preset else 2
-    return 6 if s.weights else 8 if s.budget else 10  # fewer where they compete for time
+    return 6 if s.weights else 8 if s.budget else 12  # fewer where they compete for time
 
 
 def _budgeted(

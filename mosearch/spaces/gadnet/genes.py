@@ -20,6 +20,8 @@ MAX_GENES = 50_000
 WIRED_SIZES = ((8, 4), (16, 4), (16, 8), (16, 12), (16, 16), (32, 12), (32, 16), (32, 32))
 # By size: the first map's side, and the widest stem. Other widths are multiples of that.
 SHAPED_SIZES = ((16, 8), (16, 16), (16, 24), (16, 32), (16, 48), (16, 64), (32, 64), (32, 96))
+# A stem no wider than this is for few images, where accuracy levels off among small networks.
+NARROW_STEM = 16
 # Networks on the front keep their input large, and are shallow, narrow early and wide late.
 LEANING = {"side": 0.3, "depth": -0.15, "block1": -0.2, "block3": 0.15, "hidden": 0.3}
 
@@ -126,16 +128,22 @@ class GadnetSpace(NetworkSpace):
 
     def _shape_genes(self) -> list[Gene]:
         choices: dict[str, tuple[Any, ...]] = {"side": self._sides}
+        narrow = self.stem <= NARROW_STEM
+
+        def widths(widest: int) -> tuple[int, ...]:
+            usual = parts.widths(widest)
+            return (usual[0] // 2, *usual) if narrow and usual[0] >= 8 else usual
+
         for b, layers in enumerate(self.layers):
             name = f"block{b + 1}"
             if self.options.published:
                 choices |= {f"{name}.depth": parts.later_depths(layers), f"{name}.reach": (0.5, 1)}
             elif self.shaped:
-                choices[f"{name}.inputs"] = parts.widths(self._inputs[b])
-                choices[f"{name}.depth"] = tuple(range(1, layers + 1))
-                choices[f"{name}.growth"] = parts.widths(self.growth[b])
+                choices[f"{name}.inputs"] = widths(self._inputs[b])
+                choices[f"{name}.depth"] = tuple(range(0 if narrow and not b else 1, layers + 1))
+                choices[f"{name}.growth"] = widths(self.growth[b])
         if self.shaped and self.hidden:
-            choices["hidden"] = parts.widths(self.hidden)
+            choices["hidden"] = widths(self.hidden)
         return [Gene(name, c, ordered=True) for name, c in choices.items() if len(c) > 1]
 
     def _bit_sources(self, block: int, layer: int) -> list[int]:

@@ -49,11 +49,12 @@ class HdamSpace(NetworkSpace):
         # Small images are enlarged, or different shares would make the same patch.
         side = options.side or max(MAP, *brief.shape[:2])
         self.stride = options.stride or parts.stride_for(side, MAP)
-        self._sides = (
-            parts.published_sides(brief, options.side)
-            if options.published
-            else parts.sides(side, brief.shaped)
-        )
+        self._sides = parts.sides(side, brief.shaped)
+        if options.published:
+            self._sides = parts.published_sides(brief, options.side)
+        elif brief.shaped:  # the cheapest networks shrink even an image that the others enlarge
+            own = parts.sides(min(side, max(brief.shape[:2])), True)
+            self._sides = tuple(sorted({*own, *self._sides}))
         shape: dict[str, tuple[int, ...]] = {"side": self._sides}
         patches = []
         for u, depth in enumerate(self.depths):
