@@ -5,6 +5,7 @@ hand-scaled family spends it on four sizes, with equal steps. Its front is chose
 data, as ours is, and compared on test data. `FLOPs saved` is, at each accuracy that both reach, the
 better family's FLOPs over ours, both interpolated on a log scale; `ratio` is its mean over seeds of
 the least value. Hypervolume is of test accuracy and log FLOPs, scaled to all fronts together.
+Random search is given the size of space that our budget chose, and all else that we have.
 """
 
 import json
@@ -38,7 +39,8 @@ FAMILIES = {
         {"blocks": 2, "width": 20, "stride": 2},
     ]),
 }  # fmt: skip
-SEARCHES = {"mosearch": "surrogate", "random search": "random"}
+OURS, RANDOM = "mosearch", "random search"
+SEARCHES = {OURS: "surrogate", RANDOM: "random"}
 
 
 def options(parser):
@@ -54,6 +56,8 @@ def side(args, folder, name, seed):
         started = time.perf_counter()
         if name in SEARCHES:
             how = {"data": args.data, "device": args.device, "seed": seed, "budget": args.seconds}
+            if name != OURS:
+                how["size"] = mosearch.Run(folder / f"{OURS}-{seed}").config["settings"]["size"]
             out = path.with_suffix("")
             rows = mosearch.search(
                 objectives="acc,flops", algorithm=SEARCHES[name], out=out, quiet=True, **how
@@ -90,10 +94,11 @@ def run(args):
     with tempfile.TemporaryDirectory() as scratch, rig.side_by_side(args.jobs) as pool:
         folder = args.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        keys = [(name, seed) for seed in seeds for name in names]
-        results = dict(
-            zip(keys, pool.starmap(side, [(args, folder, *key) for key in keys], 1), strict=True)
-        )
+        results = {}
+        for turn in zip(SEARCHES, FAMILIES, strict=True):  # random search needs our space's size
+            keys = [(name, seed) for seed in seeds for name in turn]
+            done = pool.starmap(side, [(args, folder, *key) for key in keys], 1)
+            results.update(zip(keys, done, strict=True))
     fronts = {key: result["rows"] for key, result in results.items()}
     everything = points([row for rows in fronts.values() for row in rows])
     volumes = {
@@ -102,7 +107,7 @@ def run(args):
     }
     accuracy, saved = np.arange(0, 100, 0.1), []
     for seed in seeds:
-        ours = flops_at(fronts["mosearch", seed], accuracy)
+        ours = flops_at(fronts[OURS, seed], accuracy)
         rival = np.min([flops_at(fronts[name, seed], accuracy) for name in FAMILIES], axis=0)
         shared = np.isfinite(ours) & np.isfinite(rival)
         saved.append(np.exp(rival[shared] - ours[shared]))
@@ -132,7 +137,6 @@ def run(args):
             for key, f in [("least", np.min), ("median", np.median), ("most", np.max)]
         },
         "hypervolume_over_random": [
-            round(a - b, 3)
-            for a, b in zip(volumes["mosearch"], volumes["random search"], strict=True)
+            round(a - b, 3) for a, b in zip(volumes[OURS], volumes[RANDOM], strict=True)
         ],
     }
