@@ -8,6 +8,8 @@ from scipy.sparse import csr_array
 
 from mosearch.space import Gene
 
+COUNT_WEIGHT = 1.8  # of a count, beside 1 for one of its genes
+
 
 class Features:
     """Call it on rows of genomes. `kinds[i]` names the groups that column `i` belongs to.
@@ -33,7 +35,7 @@ class Features:
                 alike[family, choice].append(columns[-1])
         for kind, members in alike.items():
             if len(members) > 2:
-                scale = len(members) ** -0.5
+                scale = COUNT_WEIGHT * len(members) ** -0.5
                 columns.append({at: v * scale for member in members for at, v in member.items()})
                 self.kinds.append(("count", kind, ("count", kind)))
         self._columns = sparse_rows(columns, sum(sizes))

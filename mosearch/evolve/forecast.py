@@ -12,9 +12,10 @@ from mosearch.evolve.problem import FAILED, SearchProblem
 from mosearch.space import Genome
 
 MEMORY = 256  # observations in the model of error, whose cost is their cube
-DOUBT = 0.4  # an observation's extra noise, as a share of its unusual lag behind the front
-COST_WEIGHT = 1.5  # of a standardised cost among the features, beside 1 for a gene
-PESSIMISM = 0.5  # standard deviations by which an unfamiliar genome is expected to be worse
+DOUBT = 0.22  # an observation's extra noise, as a share of its unusual lag behind the front
+COST_WEIGHT = 0.55  # of a standardised cost among the features, beside 1 for a gene
+PESSIMISM = 0.85  # standard deviations by which an unfamiliar genome is expected to be worse
+DARING = {20: 2.5, 35: 1.1, 50: 0.65, 100: 0.25}  # by evaluations, a factor on the model's variance
 
 
 class Forecast:
@@ -55,7 +56,10 @@ class Forecast:
             y = np.append(y, np.full(len(failed), y.max()))
             doubt = np.append(doubt, np.zeros(len(failed)))
         self.model.fit(U, y, len(good) + len(failed), doubt**2)
-        return Improvement(warped[front], costs[front], self._span, self._costs.limits, self._rng)
+        daring = float(np.interp(len(good), list(DARING), list(DARING.values())))
+        return Improvement(
+            warped[front], costs[front], self._span, self._costs.limits, self._rng, daring
+        )
 
     def describe(self, genomes: list[Genome]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The inputs of the model of error, and the mean and spread of the costs."""

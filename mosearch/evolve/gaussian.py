@@ -9,10 +9,10 @@ from scipy.optimize import minimize
 from mosearch.evolve.features import sparse_rows
 
 # Priors on the logarithms of the Matérn, linear and noise variances, for targets of variance 1.
-VARIANCES = np.log([0.5, 0.2, 0.03])
+VARIANCES = np.log([0.65, 0.2, 0.02])
 VARIANCES_SPREAD = np.array([1.0, 1.5, 2.0])
 REACH = 2.0  # the prior's squared distance, in length scales, between two typical genomes
-GROUP_SPREAD = 0.6  # of the logarithm of a group's weight
+GROUP_SPREAD = 0.5  # of the logarithm of a group's weight
 REFIT = 1.15  # the growth in observations after which the weights are fitted again
 STEPS = 25  # of L-BFGS in a refit, which starts from the last one
 

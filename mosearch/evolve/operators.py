@@ -115,6 +115,12 @@ def uniform(sizes: np.ndarray, count: int, rng: Generator) -> np.ndarray:
     return rng.integers(sizes, size=(count, len(sizes)))
 
 
+def balanced(sizes: np.ndarray, count: int, rng: Generator) -> np.ndarray:
+    """Random rows in which a gene's choices are equally common, to within one."""
+    cycles = (np.arange(count)[:, None] + rng.integers(sizes)) % sizes
+    return rng.permuted(cycles, axis=0)
+
+
 def mutated(
     X: np.ndarray, sizes: np.ndarray, rate: float | np.ndarray, at_least_one: bool, rng: Generator
 ) -> np.ndarray:

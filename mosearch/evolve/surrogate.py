@@ -48,8 +48,11 @@ class Surrogate:
                 sorted(problem.rejected, key=problem.violation)[:2], FIRST
             )
         new = list(dict.fromkeys(genome for genome in genomes if not problem.seen(genome)))
-        more = operators.unseen(problem, max(FIRST - len(new), 2), self._rng)
-        return list(dict.fromkeys(new + more))
+        count = max(FIRST - len(new), 2)
+        drawn = problem.genomes(operators.balanced(problem.sizes, count, self._rng))
+        spare = operators.unseen(problem, count, self._rng)  # for any that repair made alike
+        every = dict.fromkeys(g for g in new + drawn + spare if not problem.seen(g))
+        return list(every)[: len(new) + count]
 
     def _screen(self, improvement: Improvement, count: int) -> list[Genome]:
         """The most promising new genomes of every band that a few rounds of breeding find."""
