@@ -1,6 +1,5 @@
 """Tune a GA's settings with Optuna: each trial is a whole search, repeated over a few seeds."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -141,15 +140,18 @@ def _including(values: BaseDistribution, value: float) -> BaseDistribution:
     return type(values)(low, high, log=values.log and low > 0)  # type: ignore[arg-type]
 
 
+def margin(differences: np.ndarray) -> float:
+    """Half the width of the t interval about the differences' mean."""
+    return float(stats.t.ppf((1 + CONFIDENCE) / 2, len(differences) - 1) * stats.sem(differences))
+
+
 def _compare(
     best: dict[str, float], same: bool, measure: str, scores: list[float], control: list[float]
 ) -> Tuned:
     """A paired t interval, since a seed gives both sides the same first population."""
     differences = np.subtract(scores, control)
     gain, count = float(differences.mean()), len(differences)
-    error = differences.std(ddof=1) / math.sqrt(count)
-    margin = float(stats.t.ppf((1 + CONFIDENCE) / 2, count - 1) * error)
-    low, high = gain - margin, gain + margin
+    low, high = gain - margin(differences), gain + margin(differences)
     finding = "which is within the noise"
     if low > 0 or high < 0:
         finding = "a gain that exceeds the noise" if low > 0 else "so the paper's rates are better"

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy import stats
 
 import mosearch
+from mosearch.evolve import tuning
 
 SCALES = ("full", "small", "tiny")
 # On top of an experiment's small settings: just enough to show that it runs.
@@ -98,7 +98,7 @@ def curves(runs, key):
 def claim(source, text, paper, differences, least=0.0):
     """A row for the claim that the differences exceed `least`."""
     mean = statistics.mean(differences)
-    margin = stats.t.ppf(0.975, len(differences) - 1) * stats.sem(differences)
+    margin = tuning.margin(np.array(differences))
     verdict = "lost in noise"
     if abs(mean - least) > margin:
         verdict = "holds" if mean > least else "fails"
