@@ -23,6 +23,7 @@ SHAPE = 13, 10, 3
 CASES = {
     "gadnet": ("gadnet", False, {"layers": 3}),
     "gadnet shapes": ("gadnet", True, {}),
+    "gadnet narrow": ("gadnet", True, {"stem": 16, "growth": (16, 32, 48)}),
     "gadnet bc shapes": ("gadnet", True, {"kind": "bc", "blocks": 2}),
     "gadnet mobile": ("gadnet", False, {"kind": "mobile", "layers": 3, "blocks": 2}),
     "gadnet channels": ("gadnet", False, {"coding": "channel", "layers": 2, "stem": 4}),
@@ -171,6 +172,12 @@ def test_settled_options_make_the_same_space_whatever_the_size(name, shaped):
             },
             582956545,
         ),
+        (
+            "gadnet",
+            {"layers": (2, 3, 4), "growth": (16, 32, 48), "stem": 16, "hidden": 128},
+            2751816455,
+        ),
+        ("hdam", {"width": 8, "depths": (1, 1, 1, 1), "side": 64}, 4130955644),
         ("hdam", {"width": 16, "depths": (1, 2, 2, 1), "stride": 2}, 1572836368),
     ],
 )

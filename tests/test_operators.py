@@ -24,6 +24,16 @@ def wins(pop, size, rng):
     return np.bincount(winners.ravel(), minlength=len(pop)) / winners.size
 
 
+@pytest.mark.parametrize("count", [1, 7, 20])
+def test_balanced_rows_hold_each_choice_equally_often_and_at_random(count, rng):
+    sizes = np.array([2, 5, 1, 5, 30])
+    draws = np.array([operators.balanced(sizes, count, rng) for _ in range(600)])
+    for gene, size in enumerate(sizes):
+        assert all(np.ptp(np.bincount(X[:, gene], minlength=size)) <= 1 for X in draws)
+        assert set(draws[:, 0, gene]) == set(range(size))
+    assert (draws[..., 1] == draws[..., 3]).mean() == pytest.approx(1 / 5, abs=0.05)
+
+
 def test_sampling_is_uniform_over_each_genes_choices(rng):
     X = operators.UniformSampling().do(problem_for(Bits((2, 5, 1))), MANY, random_state=rng)
     for column, size in zip(X.get("X").T, (2, 5, 1), strict=True):

@@ -87,3 +87,15 @@ def test_workers_do_not_shorten_a_relays_steps_in_the_plan():
     pace, settings = plan.Pace(step=1, image=1), Settings(space="gadnet")
     assert pace.shared_by(4, settings) == replace(pace, step=0.25, image=0.25)
     assert pace.shared_by(4, settings.changed(relay=True)) == replace(pace, image=0.25)
+
+
+@pytest.mark.slow
+def test_a_default_front_has_six_models_over_twenty_times_the_flops(tmp_path):
+    """Digits is so easy that one lucky small model can cut a front short, so most seeds will do."""
+
+    def wide(seed):
+        out = tmp_path / str(seed)
+        front = mosearch.search(objectives="acc,flops", seed=seed, out=out, quiet=True).front()
+        return len(front) >= 6 and front[-1]["flops"] >= 20 * front[0]["flops"]
+
+    assert sum(map(wide, range(5))) >= 3

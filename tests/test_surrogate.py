@@ -60,6 +60,11 @@ def test_starts_come_first_and_batches_keep_workers_busy():
     assert np.mean([len(batch) for batch in problem.batches[1:]]) > 3
 
 
+def test_the_first_batch_tries_each_choice_equally_often():
+    _start, *drawn = search(problem_for(Bits((5,) * 8)), "surrogate", 20).batches[0]
+    assert [sorted(np.bincount(gene)) for gene in np.array(drawn).T] == [[3, 4, 4, 4, 4]] * 8
+
+
 def test_the_guide_is_modelled_in_place_of_the_objective():
     problem = problem_for(Bits((2,) * 20))
     problem.scores = {(n, *[0] * 19): {"acc": 50 + n, "likelihood": 50 - n} for n in range(2)}

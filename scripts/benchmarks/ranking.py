@@ -1,9 +1,9 @@
 """How well the search's proxy score ranks genomes by the accuracy that they are delivered with.
 
 Shared weights are trained once. Each genome is then scored as finalists are chosen, by its
-likelihood on the validation data, and fine-tuned and tested as a finalist is. Figures are Kendall's
-tau with test accuracy. One set of genomes spans the space; the other is within 15% of its median
-FLOPs.
+likelihood on the validation data, and fine-tuned and tested as a finalist is, but alone: in a relay
+its result would also depend on the genomes before it. Figures are Kendall's tau with test accuracy.
+One set of genomes spans the space; the other is within 15% of its median FLOPs.
 """
 
 import statistics
