@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, fields, replace
 from importlib.metadata import version
@@ -74,9 +74,11 @@ class Job:
                 seed=s.seed,
             )
 
-    def stage(self, name: str, total: int) -> AbstractContextManager[None]:
+    def stage(
+        self, name: str, total: int, work: Sequence[float] = ()
+    ) -> AbstractContextManager[None]:
         self.done, self._best, self.monitor.note = 0, -1.0, ""
-        return self.monitor.stage(name, total)
+        return self.monitor.stage(name, total, work)
 
     def watched(self, trials: Iterable[Trial], label: str) -> list[Trial]:
         """The trials, with progress and the best score so far on show as they come."""

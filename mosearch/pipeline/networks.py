@@ -185,12 +185,13 @@ class NetworkJob(Job):
 
     def train_finalists(self, genomes: list[Genome], start: Weights | None = None) -> list[Trial]:
         relay = bool(self.settings.relay)
+        flops = {genome: self.evaluations.costing.counted(genome)["flops"] for genome in genomes}
         if relay:
-            genomes = sorted(genomes, key=lambda genome: -self.costs(genome)["flops"])
+            genomes = sorted(genomes, key=lambda genome: -flops[genome])
         factors = dict.fromkeys(genomes, 1.0)
         if self.settings.epochs is None and not self.settings.preset:
-            flops = [self.costs(genome)["flops"] for genome in genomes]
-            factors = dict(zip(genomes, planner.step_factors(flops, relay), strict=True))
+            ordered = [flops[genome] for genome in genomes]
+            factors = dict(zip(genomes, planner.step_factors(ordered, relay), strict=True))
         done = {trial.genome for trial in self.run.trials if trial.stage == "final"}
         left = {g: factor for g, factor in factors.items() if self.space.format(g) not in done}
         if self.budget and left and self.settings.epochs is None:
@@ -200,7 +201,9 @@ class NetworkJob(Job):
         def on_step(step: int) -> None:
             self.monitor.advance(self.done + step / steps[genomes[self.done]])
 
-        with self.stage("final", len(genomes)):
+        # A step's time goes roughly as the root of its FLOPs: small networks use a device poorly.
+        work = [count * max(1, flops[genome]) ** 0.5 for genome, count in steps.items()]
+        with self.stage("final", len(genomes), work):
             if relay:
                 trials = self.evaluations.relay(steps, self.validation, on_step)
             else:

@@ -1,7 +1,7 @@
 """Progress on standard error: live on a terminal, and plain lines elsewhere."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -50,8 +50,10 @@ class Monitor:
         self.console.print(text)
 
     @contextmanager
-    def stage(self, name: str, total: int) -> Iterator[None]:
+    def stage(self, name: str, total: int, work: Sequence[float] = ()) -> Iterator[None]:
+        """`work` is the relative time of each of the `total` items, if they differ."""
         self._name, self._total, self._begun = name, max(total, 1), time.monotonic()
+        self._work = work
         self._first: tuple[float, float] | None = None
         self._next_line = self._begun + LINE_SECONDS
         columns = TextColumn(STAGES[name]), BarColumn(24), MofNCompleteColumn()
@@ -76,16 +78,22 @@ class Monitor:
     def advance(self, done: float) -> None:
         if not self._bar:
             return
-        now = time.monotonic()
-        self._first = since, before = self._first or (now, done)  # a resumed stage starts part-way
-        each = self.expected.get(self._name, 0) / self._total
-        if done > before and now > since + 2:
-            each = (now - since) / (done - before)
+        now, share = time.monotonic(), self._share(done)
+        self._first = since, before = self._first or (now, share)  # a resumed stage starts part-way
+        whole = self.expected.get(self._name, 0)
+        if share > before and now > since + 2:
+            whole = (now - since) / (share - before)
         names = list(self.expected)
         later = names[names.index(self._name) + 1 :] if self._name in names else []
-        left = each * max(0, self._total - done) + sum(self.expected[name] for name in later)
+        left = whole * max(0, 1 - share) + sum(self.expected[name] for name in later)
         status = f"{duration(left)} left{self.note and '; ' + self.note}"
         self._bar.update(self._task, completed=done, description=status)
         if not self.console.is_terminal and now > self._next_line:
             self._next_line = now + max(LINE_SECONDS, self.elapsed / 20)
             self.say(f"{STAGES[self._name]}: {int(done)}/{self._total}, {status}")
+
+    def _share(self, done: float) -> float:
+        if not self._work:
+            return done / self._total
+        behind = sum(work * min(1, max(0, done - i)) for i, work in enumerate(self._work))
+        return behind / sum(self._work)
