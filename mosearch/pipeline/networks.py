@@ -202,7 +202,7 @@ class NetworkJob(Job):
             self.monitor.advance(self.done + step / steps[genomes[self.done]])
 
         # A step's time goes roughly as the root of its FLOPs: small networks use a device poorly.
-        work = [count * max(1, flops[genome]) ** 0.5 for genome, count in steps.items()]
+        work = [max(1, count * flops[genome] ** 0.5) for genome, count in steps.items()]
         with self.stage("final", len(genomes), work):
             if relay:
                 trials = self.evaluations.relay(steps, self.validation, on_step)
