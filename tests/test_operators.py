@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 from pymoo.core.population import Population
@@ -32,6 +34,14 @@ def test_balanced_rows_hold_each_choice_equally_often_and_at_random(count, rng):
         assert all(np.ptp(np.bincount(X[:, gene], minlength=size)) <= 1 for X in draws)
         assert set(draws[:, 0, gene]) == set(range(size))
     assert (draws[..., 1] == draws[..., 3]).mean() == pytest.approx(1 / 5, abs=0.05)
+
+
+def test_balanced_rows_cover_more_pairs_of_choices_than_shuffled_ones(rng):
+    def covered(X):
+        return np.mean([len(set(zip(a, b, strict=True))) for a, b in combinations(X.T, 2)])
+
+    draws = [operators.balanced(np.full(6, 5), 20, rng) for _ in range(20)]
+    assert min(map(covered, draws)) > max(covered(rng.permuted(X, axis=0)) for X in draws)
 
 
 def test_sampling_is_uniform_over_each_genes_choices(rng):

@@ -19,6 +19,7 @@ from mosearch.evolve.problem import SearchProblem
 from mosearch.space import Genome
 
 LISTABLE = 100_000  # genomes, in a space small enough to walk through
+SHUFFLES = 200  # tried for each gene of a balanced sample
 
 
 class UniformSampling(Sampling):
@@ -116,9 +117,20 @@ def uniform(sizes: np.ndarray, count: int, rng: Generator) -> np.ndarray:
 
 
 def balanced(sizes: np.ndarray, count: int, rng: Generator) -> np.ndarray:
-    """Random rows in which a gene's choices are equally common, to within one."""
-    cycles = (np.arange(count)[:, None] + rng.integers(sizes)) % sizes
-    return rng.permuted(cycles, axis=0)
+    """Random rows in which a gene's choices are equally common, to within one.
+
+    Each gene takes the shuffle that least repeats the agreements between rows so far, so that its
+    effect can be told from the other genes'.
+    """
+    X = (np.arange(count)[:, None] + rng.integers(sizes)) % sizes
+    agreements = np.zeros((count, count))
+    for column in X.T:
+        shuffles = rng.permuted(np.tile(column, (SHUFFLES, 1)), axis=1)
+        alike = shuffles[:, :, None] == shuffles[:, None]
+        best = (alike * agreements).sum(axis=(1, 2)).argmin()
+        column[:] = shuffles[best]
+        agreements += alike[best]
+    return X
 
 
 def mutated(
