@@ -40,7 +40,8 @@ def test_one_objective_under_a_limit_learns_the_cost():
         problem = problem_for(Networks(), limits={"flops": 1.5e6})
         return search(problem, algorithm, 80, seed=seed)
 
-    ours, *rivals = ([run(a, seed) for seed in SEEDS] for a in ("surrogate", "nsga2", "random"))
+    seeds = range(10)  # one run's best error varies by as much as the searches differ
+    ours, *rivals = ([run(a, seed) for seed in seeds] for a in ("surrogate", "nsga2", "random"))
     for problem in ours:
         assert len(problem.scores) == 80
         assert len(problem.counted) <= 2 * 80
@@ -58,6 +59,16 @@ def test_starts_come_first_and_batches_keep_workers_busy():
     problem = search(problem_for(Networks(), ("flops",)), "surrogate", 40)
     assert problem.batches[0][:3] == Networks().starts()
     assert np.mean([len(batch) for batch in problem.batches[1:]]) > 3
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_tight_limit_and_a_genome_scored_beforehand_leave_a_varied_first_batch(seed):
+    problem, starts = problem_for(Networks(), limits={"flops": 1.5e6}), Networks().starts()
+    problem.score(starts[:1])
+    first = search(problem, "surrogate", 30, seed=seed).batches[1]
+    assert len(first) >= 10  # of 20 random genomes, about 2 keep this limit
+    assert np.count_nonzero(np.ptp(first, axis=0)[:15]) >= 12
+    assert all(problem.space.truth(genome)["flops"] <= 1.5e6 for genome in first)
 
 
 def test_the_first_batch_tries_each_choice_equally_often():

@@ -1,5 +1,7 @@
 """A search that screens many candidates with learned models for each one that it evaluates."""
 
+import itertools
+
 import numpy as np
 from numpy.random import Generator
 from threadpoolctl import ThreadpoolController
@@ -12,6 +14,7 @@ from mosearch.space import Genome
 
 FIRST = 20  # genomes in the first batch
 BATCH = 4  # and in later ones, until a twenty-fifth of the evaluations so far is more
+KEPT = (0.6, 0.3)  # in turn, the share of its genes that a first genome over a limit keeps
 PARENTS = 24
 ROUNDS, BROOD = 3, 400  # candidates are bred in rounds, each from the most promising so far
 SHORTLIST = 160
@@ -25,13 +28,14 @@ class Surrogate:
         self._problem, self._rng = problem, rng
         self._forecast = Forecast(problem, rng)
         self._blas = ThreadpoolController().select(user_api="blas")
-        self._picks = 0
+        self._picks, self._begun = 0, False
 
     def propose(self) -> list[Genome]:
         """New genomes within the limits. None may be found, though another call may find some."""
         problem = self._problem
-        if not problem.feasible(problem.scores):
-            return list(filter(problem.admits, self._blind()))
+        if not self._begun or not problem.feasible(problem.scores):
+            self._begun = True
+            return self._within_limits(self._blind())
         size = max(BATCH, len(problem.scores) // 25)
         # The order of a threaded sum varies, and one changed bit would derail a replay.
         with self._blas.limit(limits=1):
@@ -53,6 +57,20 @@ class Surrogate:
         spare = operators.unseen(problem, count, self._rng)  # for any that repair made alike
         every = dict.fromkeys(g for g in new + drawn + spare if not problem.seen(g))
         return list(every)[: len(new) + count]
+
+    def _within_limits(self, genomes: list[Genome]) -> list[Genome]:
+        """Each genome that keeps the limits, or else a cross of it with one that does.
+
+        Under a tight limit, a model that began with the few that keep it would stay near them.
+        """
+        problem = self._problem
+        batch = list(filter(problem.admits, genomes))
+        if mate := next(iter(problem.scores or batch), None):
+            for genome in filter(problem.rejected.__contains__, genomes):
+                draws = self._rng.random(len(genome))
+                X = np.where(draws < np.array(KEPT)[:, None], genome, mate)
+                batch += itertools.islice(filter(problem.admits, problem.genomes(X)), 1)
+        return [genome for genome in dict.fromkeys(batch) if genome not in problem.scores]
 
     def _screen(self, improvement: Improvement, count: int) -> list[Genome]:
         """The most promising new genomes of every band that a few rounds of breeding find."""
