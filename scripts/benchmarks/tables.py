@@ -32,6 +32,7 @@ def options(parser):
     parser.add_argument("--tables", type=Path, nargs="+", required=True, help="CSV files")
     parser.add_argument("--costs", default="flops", help="cost objectives, with commas")
     parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--gp-seeds", type=int, default=5, help="a run takes minutes")
     parser.add_argument("--long", type=int, default=5000, help="evaluations of the timed run")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the rivals' seeded runs")
@@ -141,13 +142,13 @@ def measure(path, args):
         f"{OURS}, costs learned": (partial(ours, free_costs=False), 100),
         OURS: (ours, 200),
     }
-    rows, means = [], {}
+    rows, means, first = [], {}, args.first_seed
     for name, (search, most) in searches.items():
         seeds = args.gp_seeds if name == GP else args.seeds
         if not seeds:
             continue
         print(f"{path.stem}: {name}", file=sys.stderr)
-        runs = [search(space, objectives, most, seed) for seed in range(seeds)]
+        runs = [search(space, objectives, most, seed) for seed in range(first, first + seeds)]
         rows.append({"table": path.stem, "search": name, "seeds": seeds})
         for mark in MARKS:
             gaps = [gap(space, objectives, best, genomes[:mark]) for genomes in runs]
