@@ -23,6 +23,11 @@ class Gene:
     choices: tuple[Any, ...]
     ordered: bool = False
 
+    @property
+    def categorical(self) -> bool:
+        """Whether the choices can't be put on a line, as any two can."""
+        return not self.ordered and len(self.choices) > 2
+
 
 class Space:
     """A set of genomes."""

@@ -29,18 +29,29 @@ def wins(pop, size, rng):
 @pytest.mark.parametrize("count", [1, 7, 20])
 def test_balanced_rows_hold_each_choice_equally_often_and_at_random(count, rng):
     sizes = np.array([2, 5, 1, 5, 30])
-    draws = np.array([operators.balanced(sizes, count, rng) for _ in range(600)])
+    draws = np.array([operators.balanced(sizes, count, {}, rng) for _ in range(600)])
     for gene, size in enumerate(sizes):
         assert all(np.ptp(np.bincount(X[:, gene], minlength=size)) <= 1 for X in draws)
         assert set(draws[:, 0, gene]) == set(range(size))
     assert (draws[..., 1] == draws[..., 3]).mean() == pytest.approx(1 / 5, abs=0.05)
 
 
+@pytest.mark.parametrize(
+    ("size", "count", "expected"),
+    [(3, 16, [2, 2, 12]), (9, 12, [1] * 8 + [4]), (5, 2, [0, 0, 0, 1, 1])],
+)
+def test_balanced_rows_leave_a_usual_choice_just_enough_to_try_the_rest(size, count, expected, rng):
+    column = operators.balanced(np.array([size]), count, {0: 1}, rng)[:, 0]
+    found = np.bincount(column, minlength=size)
+    assert sorted(found) == expected
+    assert found[1] == (expected[-1] if count >= size else 0)
+
+
 def test_balanced_rows_cover_more_pairs_of_choices_than_shuffled_ones(rng):
     def covered(X):
         return np.mean([len(set(zip(a, b, strict=True))) for a, b in combinations(X.T, 2)])
 
-    draws = [operators.balanced(np.full(6, 5), 20, rng) for _ in range(20)]
+    draws = [operators.balanced(np.full(6, 5), 20, {}, rng) for _ in range(20)]
     assert min(map(covered, draws)) > max(covered(rng.permuted(X, axis=0)) for X in draws)
 
 

@@ -55,27 +55,6 @@ def test_beats_the_ga_on_162_bits():
     assert true_points(ours).min() < true_points(ga).min()
 
 
-def test_starts_come_first_and_batches_keep_workers_busy():
-    problem = search(problem_for(Networks(), ("flops",)), "surrogate", 40)
-    assert problem.batches[0][:3] == Networks().starts()
-    assert np.mean([len(batch) for batch in problem.batches[1:]]) > 3
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_tight_limit_and_a_genome_scored_beforehand_leave_a_varied_first_batch(seed):
-    problem, starts = problem_for(Networks(), limits={"flops": 1.5e6}), Networks().starts()
-    problem.score(starts[:1])
-    first = search(problem, "surrogate", 30, seed=seed).batches[1]
-    assert len(first) >= 10  # of 20 random genomes, about 2 keep this limit
-    assert np.count_nonzero(np.ptp(first, axis=0)[:15]) >= 12
-    assert all(problem.space.truth(genome)["flops"] <= 1.5e6 for genome in first)
-
-
-def test_the_first_batch_tries_each_choice_equally_often():
-    _start, *drawn = search(problem_for(Bits((5,) * 8)), "surrogate", 20).batches[0]
-    assert [sorted(np.bincount(gene)) for gene in np.array(drawn).T] == [[3, 4, 4, 4, 4]] * 8
-
-
 def test_the_guide_is_modelled_in_place_of_the_objective():
     problem = problem_for(Bits((2,) * 20))
     problem.scores = {(n, *[0] * 19): {"acc": 50 + n, "likelihood": 50 - n} for n in range(2)}

@@ -26,8 +26,7 @@ class Features:
         self.kinds: list[tuple[Hashable, ...]] = []
         alike = defaultdict(list)
         for i, (gene, size) in enumerate(zip(genes, sizes, strict=True)):
-            scalar = gene.ordered or size <= 2
-            codes = [np.linspace(0, 1, size)] if scalar else np.eye(size) * 0.5**0.5
+            codes = np.eye(size) * 0.5**0.5 if gene.categorical else [np.linspace(0, 1, size)]
             family = (repr(gene.choices), gene.ordered)
             for choice, code in enumerate(codes):
                 columns.append({self._offsets[i] + c: code[c] for c in np.flatnonzero(code)})

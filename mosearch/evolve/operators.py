@@ -116,13 +116,20 @@ def uniform(sizes: np.ndarray, count: int, rng: Generator) -> np.ndarray:
     return rng.integers(sizes, size=(count, len(sizes)))
 
 
-def balanced(sizes: np.ndarray, count: int, rng: Generator) -> np.ndarray:
+def balanced(sizes: np.ndarray, count: int, usual: dict[int, int], rng: Generator) -> np.ndarray:
     """Random rows in which a gene's choices are equally common, to within one.
+
+    A gene in `usual` instead leaves that choice in only a quarter of the rows, or in as many as
+    it takes to try each other choice once.
 
     Each gene takes the shuffle that least repeats the agreements between rows so far, so that its
     effect can be told from the other genes'.
     """
     X = (np.arange(count)[:, None] + rng.integers(sizes)) % sizes
+    for gene, choice in usual.items():
+        others = rng.permutation(np.delete(np.arange(sizes[gene]), choice))
+        changes = min(count, max(count // 4, len(others)))
+        X[:changes, gene], X[changes:, gene] = np.resize(others, changes), choice
     agreements = np.zeros((count, count))
     for column in X.T:
         shuffles = rng.permuted(np.tile(column, (SHUFFLES, 1)), axis=1)
@@ -143,6 +150,19 @@ def mutated(
         spared = np.flatnonzero(~changed.any(axis=1))
         changed[spared, rng.choice(free, len(spared))] = True
     return (X + changed * rng.integers(1, np.maximum(sizes, 2), size=X.shape)) % sizes
+
+
+def children(
+    problem: SearchProblem, parents: list[Genome], count: int, rng: Generator
+) -> list[Genome]:
+    """Genomes near their parents: a third are crossed, and most change only a gene or two."""
+    sizes = problem.sizes
+    pairs = np.array(parents)[rng.integers(len(parents), size=(2, count))]
+    X, mates = pairs[0], pairs[1]
+    swapped = rng.random(X.shape) < rng.choice([0, 0, 0.5], (count, 1))
+    X = np.where(swapped, mates, X)
+    changes = rng.choice([0, 1, max(2, len(sizes) / 12)], (count, 1))
+    return problem.genomes(mutated(X, sizes, changes / len(sizes), True, rng))
 
 
 def unseen(problem: SearchProblem, count: int, rng: Generator) -> list[Genome]:
