@@ -33,6 +33,7 @@ def options(parser):
     parser.add_argument("--costs", default="flops", help="cost objectives, with commas")
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--tpe-seeds", type=int, default=20, help="a run takes many seconds")
     parser.add_argument("--gp-seeds", type=int, default=5, help="a run takes minutes")
     parser.add_argument("--long", type=int, default=5000, help="evaluations of the timed run")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the rivals' seeded runs")
@@ -144,7 +145,7 @@ def measure(path, args):
     }
     rows, means, first = [], {}, args.first_seed
     for name, (search, most) in searches.items():
-        seeds = args.gp_seeds if name == GP else args.seeds
+        seeds = min(args.seeds, {TPE: args.tpe_seeds, GP: args.gp_seeds}.get(name, args.seeds))
         if not seeds:
             continue
         print(f"{path.stem}: {name}", file=sys.stderr)
