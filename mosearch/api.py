@@ -14,9 +14,9 @@ from mosearch.reporting.console import Monitor
 from mosearch.runs import Row, Run
 
 if TYPE_CHECKING:
-    from mosearch.learn.formats import Classifier
+    from mosearch.deploy.formats import Classifier
+    from mosearch.deploy.models import Models, Prediction
     from mosearch.pipeline.job import Job
-    from mosearch.pipeline.models import Models, Prediction
 
 Place = str | PathLike[str]
 Aims = str | Sequence[str | Callable[[Any], float]] | None
@@ -169,7 +169,7 @@ def export(
     quantises an ONNX model, and measures its test accuracy and latency again; for that it needs
     the run's data, from `data` if that has moved.
     """
-    from mosearch.pipeline.exporting import export_front, export_model
+    from mosearch.deploy.export import export_front, export_model
 
     models, source = _models(run), None if data is None else os.fspath(data)
     if pick == "all":
@@ -252,7 +252,7 @@ def _functions(objectives: Aims) -> dict[str, Callable[[Any], float]]:
 def _models(run: Place, device: str = "cpu") -> "Models":
     opened = Run(Path(run))
     opened.pick()  # an unfinished run is refused before torch loads
-    from mosearch.pipeline.models import Models
+    from mosearch.deploy.models import Models
 
     return Models(opened, Monitor(), device)
 

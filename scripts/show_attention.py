@@ -8,7 +8,7 @@ import torch
 from matplotlib.figure import Figure
 
 import mosearch
-from mosearch.pipeline.models import Models
+from mosearch.deploy.models import Models
 from mosearch.reporting.console import Monitor
 
 

@@ -16,7 +16,7 @@ import mosearch
 from mosearch import spaces
 from mosearch.cli import main
 from mosearch.data import read_images
-from mosearch.learn.formats import import_onnxruntime
+from mosearch.deploy.formats import import_onnxruntime
 from mosearch.learn.weights import save_weights
 
 CLASSES = ["<b>", "=1+1", "$x$"]

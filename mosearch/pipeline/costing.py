@@ -8,12 +8,12 @@ from importlib.metadata import version
 import torch
 from torch import nn
 
+from mosearch.deploy import formats
+from mosearch.deploy.stopwatch import latency
 from mosearch.errors import InputError
-from mosearch.learn import formats
 from mosearch.learn.batches import Normalise
 from mosearch.learn.costs import count_flops, count_params
 from mosearch.learn.device import hardware
-from mosearch.learn.stopwatch import latency
 from mosearch.learn.trainer import Trainer
 from mosearch.machine import processor
 from mosearch.objectives import Metrics, Objectives

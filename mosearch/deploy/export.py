@@ -11,11 +11,11 @@ import numpy as np
 import torch
 
 from mosearch.data import PREPROCESSING, Split
+from mosearch.deploy import formats, stopwatch
+from mosearch.deploy.models import Models
 from mosearch.errors import InputError
 from mosearch.files import write_atomically
-from mosearch.learn import formats, stopwatch
 from mosearch.pipeline.costing import CAREFUL_SECONDS
-from mosearch.pipeline.models import Models
 from mosearch.runs import Row
 
 TOLERANCE = 1e-3  # in probability

@@ -9,10 +9,10 @@ import numpy as np
 from mosearch import data as images
 from mosearch.config import Settings, checked
 from mosearch.data import Split
+from mosearch.deploy.formats import Classifier, torch_runner
 from mosearch.errors import InputError
 from mosearch.learn.batches import Batches, Normalise
 from mosearch.learn.device import choose_device
-from mosearch.learn.formats import Classifier, torch_runner
 from mosearch.learn.scoring import score
 from mosearch.learn.weights import load_weights
 from mosearch.pipeline import setup

@@ -1,0 +1,1 @@
+"""Using delivered models: predicting, evaluating, exporting and timing them."""
