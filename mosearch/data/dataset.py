@@ -1,6 +1,7 @@
 """What the rest of mosearch sees of the data."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,19 @@ class Split:
 
     `pixels` is uint8, N×H×W×C. It may be a read-only memory map, and other splits may share it.
     In a split made by `load`, any prefix is a seeded and roughly stratified sample.
+    Images with the same number in `groups` are not independent; by default each has its own.
+    `paths` has each image's file, as an absolute path, and is empty for arrays.
     """
 
     pixels: np.ndarray
     rows: np.ndarray
     labels: np.ndarray
+    groups: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    paths: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not len(self.groups):
+            object.__setattr__(self, "groups", np.arange(len(self), dtype=np.int64))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -31,7 +40,7 @@ class Split:
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, ...]]:
         # A worker gets this split's images alone: the shared array also holds the test split.
         positions = np.arange(len(self), dtype=np.int64)
-        return Split, (self.take(positions), positions, self.labels)
+        return Split, (self.take(positions), positions, self.labels, self.groups)
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,11 +73,9 @@ def load(
         )
 
     # Drawn with the source's own labels, so that `classes` can't move a test image into training.
-    members, drawing_notes = draw_splits(images, seed, validation, pattern)
+    members, groups, drawing_notes = draw_splits(images, seed, validation, pattern)
     members[TRAIN] = members[TRAIN][:max_train]
-    train, held_out, test = (
-        Split(images.pixels, images.rows[m], ordered.labels[m]) for m in members
-    )
+    train, held_out, test = (_split(source, ordered, groups, m) for m in members)
     height, width, channels = images.pixels.shape[1:]
     colour = "grey" if channels == 1 else "colour"
     notes = [
@@ -130,7 +128,16 @@ def load_labelled(
     """
     low, high = value_range
     images = _read(source, shape, None, (low, high), skip_unreadable, prefer_test=True)
-    return Split(images.pixels, images.rows, _relabelled(images, classes).labels)
+    groups = np.unique(images.digests, return_inverse=True)[1]
+    return _split(source, _relabelled(images, classes), groups, np.arange(len(groups)))
+
+
+def _split(source: str, images: Collection, groups: np.ndarray, members: np.ndarray) -> Split:
+    root = os.path.abspath(os.path.expanduser(source))
+    paths = [os.path.join(root, images.paths[m]) for m in members] if images.paths else []
+    return Split(
+        images.pixels, images.rows[members], images.labels[members], groups[members], paths
+    )
 
 
 def _read(

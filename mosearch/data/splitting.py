@@ -26,12 +26,12 @@ MOST_TEST_IMAGES = 10_000
 
 def draw_splits(
     images: Collection, seed: int, validation: float | None, group: re.Pattern[str] | None
-) -> tuple[list[np.ndarray], list[str]]:
-    """The indices of the train, validation and test images, and notes on how they were chosen."""
+) -> tuple[list[np.ndarray], np.ndarray, list[str]]:
+    """The indices of the train, validation and test images, each image's group, and notes."""
     rng = np.random.default_rng(seed)
     order = rng.permutation(np.lexsort((images.labels, images.digests)))
-    units, notes = _units(images, group)
-    units, labels, parts = units[order], images.labels[order], images.parts[order]
+    groups, notes = _units(images, group)
+    units, labels, parts = groups[order], images.labels[order], images.parts[order]
 
     last_part = np.zeros(units.max() + 1, parts.dtype)
     np.maximum.at(last_part, units, parts)
@@ -66,7 +66,7 @@ def draw_splits(
         if missing := _absent(images, labels[parts == part]):
             notes.append(f"No {PART_NAMES[part]} images of {some(missing)}")
     members = (np.flatnonzero(parts == part) for part in (TRAIN, VALIDATION, TEST))
-    return [order[each[_interleave(labels[each], rng)]] for each in members], notes
+    return [order[each[_interleave(labels[each], rng)]] for each in members], groups, notes
 
 
 def _absent(images: Collection, labels: np.ndarray) -> list[str]:
