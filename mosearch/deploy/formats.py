@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from mosearch.learn.batches import Normalise
+from mosearch.machine import cores
 
 INPUT, OUTPUT = "pixels", "probabilities"
 
@@ -86,9 +87,14 @@ def import_onnxruntime() -> Any:
     return onnxruntime
 
 
-def onnx_runner(model: bytes) -> Runner:
-    runtime = import_onnxruntime().InferenceSession(model, providers=["CPUExecutionProvider"])
-    return lambda pixels: runtime.run(None, {INPUT: pixels})[0]
+def onnx_runner(model: bytes, threads: int | None = None) -> Runner:
+    """Run on `threads` threads: by default, and at most, one for each core that we may use."""
+    onnxruntime = import_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    # Left to itself, ONNX Runtime pins a thread to each of the machine's cores, ours or not.
+    options.intra_op_num_threads = min(threads or cores(), cores())
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return lambda pixels: session.run(None, {INPUT: pixels})[0]
 
 
 def torch_runner(module: Callable[[Tensor], Tensor], device: torch.device | str = "cpu") -> Runner:
