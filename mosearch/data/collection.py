@@ -28,7 +28,7 @@ BATCH_BYTES = 8 << 20  # a pass over many images holds this much at a time
 
 @dataclass(frozen=True, eq=False)
 class Collection:
-    """A source's images. `rows`, `digests`, `labels`, `parts` and `paths` have an entry each."""
+    """A source's images. The fields from `rows` to `groups`, but `classes`, are per image."""
 
     pixels: np.ndarray
     rows: np.ndarray
@@ -36,7 +36,10 @@ class Collection:
     labels: np.ndarray
     parts: np.ndarray  # the split that the source puts the image in; TRAIN if it has none
     classes: tuple[str, ...]
-    paths: Sequence[str] = ()  # folders only
+    paths: Sequence[str] = ()  # below the data folder, with forward slashes; empty for arrays
+    files: Sequence[str] = ()  # the same, as absolute paths
+    groups: Sequence[str] = ()  # a label table's group column, if any; "" stands alone
+    native_size: tuple[int, int] = (0, 0)  # the median height and width before resizing
     value_range: Range = BYTE_RANGE
     flips: bool = True
     validation_images: int = 5000  # the most that are drawn by default

@@ -74,6 +74,7 @@ def read_folder(
         parts=np.array([photo.part for photo in photos]),
         classes=classes,
         paths=[photo.path for photo in photos],
+        files=[os.path.abspath(files[row]) for row in rows],
         notes=tuple(notes),
     )
 

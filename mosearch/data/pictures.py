@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from mosearch.data.collection import counted, some
-from mosearch.data.dataset import Shape
+from mosearch.data.collection import BYTE_RANGE, counted, some
+from mosearch.data.dataset import Range, Shape
 from mosearch.errors import InputError
 from mosearch.machine import cores
 
@@ -124,7 +124,17 @@ def unreadable(failures: Sequence[str], remedy: str) -> InputError:
     return InputError(f"can't read {counted(len(failures), 'image')}:\n  {listed}\n{remedy}")
 
 
-def read_images(paths: Sequence[Path], shape: Shape) -> np.ndarray:
+def scale_for(paths: Sequence[Path], value_range: Range, format: int = 2) -> Range:
+    return value_range
+
+
+def read_at(
+    paths: Sequence[Path], shapes: Sequence[Shape], value_range: Range = BYTE_RANGE
+) -> list[np.ndarray]:
+    return [read_images(paths, shape, value_range) for shape in shapes]
+
+
+def read_images(paths: Sequence[Path], shape: Shape, value_range: Range = BYTE_RANGE) -> np.ndarray:
     """These files as a uint8 N×H×W×C array, with exactly the pixels that `load` gives for them.
 
     Raises InputError naming the files that can't be read.
