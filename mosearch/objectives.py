@@ -8,11 +8,14 @@ import numpy as np
 
 Metrics = dict[str, float]
 
-QUALITIES = ("acc", "balanced_acc")
+QUALITIES = ("acc", "balanced_acc", "specificity")
+SPELLINGS = {"false_alarms": "specificity"}  # fewer of one is more of the other
 COSTS = ("flops", "params", "latency")
 LABELS = {
     "acc": "accuracy (%)",
     "balanced_acc": "balanced accuracy (%)",
+    "specificity": "specificity (%)",
+    "recall": "recall (%)",
     "flops": "multiply-adds",
     "params": "parameters",
     "latency": "latency (ms)",
@@ -57,7 +60,7 @@ def scaled(cost: str, value: float) -> float:
 
 def show(metric: str, value: float) -> str:
     """A metric as people read it: 97.25%, 1.3M, 0.42 ms."""
-    if "acc" in metric.split("_"):
+    if {"acc", "specificity", "recall"} & set(metric.split("_")):
         return f"{value:.2f}%"
     if metric.endswith("latency"):
         return f"{value:.3g} ms"
