@@ -1,6 +1,7 @@
 import pytest
 
 from mosearch.errors import InputError
+from mosearch.evolve.study import Study
 from mosearch.files import signature, write_guarded
 
 OURS, THEIRS = signature({"front": [1]}), signature({"front": [2]})
@@ -22,3 +23,11 @@ def test_any_other_file_stops_every_write_unless_forced(old, tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == [old]
     write_guarded(files, OURS, force=True)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["new", "new"]
+
+
+def test_a_study_lives_under_any_folder_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    file = tmp_path / "why? 50%20 #1" / "study.db"
+    Study(file).add({}, {}, [1.0], pruned=False)
+    assert len(Study(file)) == 1
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [file]

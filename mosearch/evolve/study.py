@@ -1,5 +1,6 @@
 """An Optuna study in a SQLite file that a kill at any moment leaves whole."""
 
+import sqlite3
 from pathlib import Path
 
 import optuna
@@ -22,11 +23,11 @@ class Study:
             partial = file.with_name(f"{file.name}.partial")
             partial.parent.mkdir(parents=True, exist_ok=True)
             partial.unlink(missing_ok=True)
-            storage = optuna.storages.RDBStorage(_url(partial))
+            storage = _storage(partial)
             optuna.create_study(storage=storage, study_name=NAME, direction="maximize")
             storage.engine.dispose()
             partial.replace(file)
-        self.stored = optuna.load_study(study_name=NAME, storage=_url(file))
+        self.stored = optuna.load_study(study_name=NAME, storage=_storage(file))
 
     def __len__(self) -> int:
         return len(self.stored.get_trials(deepcopy=False))
@@ -72,5 +73,8 @@ class Study:
         return copy
 
 
-def _url(file: Path) -> str:
-    return f"sqlite:///{file.resolve().as_posix()}"
+def _storage(file: Path) -> optuna.storages.RDBStorage:
+    # The path stays out of the URL, where ? and % have meanings that differ between versions.
+    path = file.resolve()
+    connect = {"creator": lambda: sqlite3.connect(path, check_same_thread=False)}
+    return optuna.storages.RDBStorage(f"sqlite:///{NAME}", engine_kwargs=connect)

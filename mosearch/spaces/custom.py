@@ -1,5 +1,6 @@
 """A search space that a user wrote: a Python file with `GENES` and `build`."""
 
+import copy
 import hashlib
 import inspect
 import sys
@@ -33,6 +34,7 @@ class CustomSpace(NetworkSpace):
         self.baseline, self.largest = (
             self._genome(names.get(k), k) for k in ("BASELINE", "LARGEST")
         )
+        self._needs_contiguous: dict[Genome, bool] = {}
         self.description = f"{Path(filename).name}; {len(self.genes)} genes"
 
     def _genome(self, values: Mapping[str, Any] | None, source: str) -> Genome | None:
@@ -57,11 +59,13 @@ class CustomSpace(NetworkSpace):
         network = build(self.values(genome), (channels, height, width), self.brief.classes)
         if not isinstance(network, nn.Module):
             raise InputError(f"build in {self.filename} must return an nn.Module, not {network!r}")
-        if b".view(" in self.source:  # which fails on our channels-last tensors
-            network.register_forward_pre_hook(_channels_first)
         if any(map(nn.parameter.is_lazy, network.parameters())):
             network.eval()(torch.zeros(2, channels, height, width))
             network.train()
+        if genome not in self._needs_contiguous:
+            self._needs_contiguous[genome] = _fails_on_channels_last(network, self.brief.shape)
+        if self._needs_contiguous[genome]:
+            network.register_forward_pre_hook(_channels_first)
         return network
 
 
@@ -75,6 +79,18 @@ def family(path: Path) -> Family:
         return CustomSpace(source, str(path), brief)
 
     return Family(make)
+
+
+def _fails_on_channels_last(network: nn.Module, shape: tuple[int, int, int]) -> bool:
+    """Our images are channels-last, which is faster, and on which `Tensor.view` can fail."""
+    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        try:
+            trial = copy.deepcopy(network)  # training mode moves BN's statistics
+            for training in False, True:
+                trial.train(training)(torch.zeros(2, *shape).permute(0, 3, 1, 2))
+        except Exception:  # any other fault shows again in use, where it is reported
+            return True
+    return False
 
 
 def _channels_first(network: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
