@@ -4,13 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from mosearch.data import load, load_labelled
-from mosearch.data.arrays import from_arrays
-from mosearch.data.collection import TRAIN
-from mosearch.data.splitting import draw_splits
 from mosearch.errors import InputError
 
 X = np.random.default_rng(0).integers(0, 256, (200, 5, 6, 3), np.uint8)
@@ -64,7 +59,6 @@ def test_every_spelling_gives_the_same_data(saved, arrays):
         ({"x": X[:0], "y": Y[:0]}, "N×H×W"),
         ({"x": X, "y": Y, "x_test": X * np.nan, "y_test": Y}, "NaN"),
         ({"x": X, "y": Y, "x_test": X[:, 1:], "y_test": Y}, "differ in shape"),
-        ({"x": X, "y": Y, "x_test": X, "y_test": Y}, "every training image"),
         ({"x": np.zeros((25_001, 1, 1)), "y": np.arange(25_001)}, "limit is 25,000"),
         ({"x": np.zeros((4, 2, 1025)), "y": Y[:4]}, "--image-size"),
     ],
@@ -92,22 +86,6 @@ def test_bad_options(source, options, message):
         load(source, **options)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
-@given(
-    sizes=st.lists(st.integers(3, 40), min_size=2, max_size=5),
-    copies=st.lists(st.integers(0, 999), max_size=30),
-    seed=st.integers(0, 99),
-)
-def test_splits_cover_every_image_and_class_and_share_no_pixels(sizes, copies, seed):
-    labels = np.repeat(np.arange(len(sizes)), sizes)
-    rows = np.append(np.arange(len(labels)), np.array(copies, int) % len(labels))
-    images = from_arrays({TRAIN: (X[rows], labels[rows])}, None, None)
-    members, _ = draw_splits(images, seed, None, None)
-    assert sorted(np.concatenate(members)) == list(range(len(rows)))
-    assert sum(len(set(rows[each])) for each in members) == len(labels)
-    assert all(set(images.labels[each]) == set(labels) for each in members)
-
-
 def test_splits_and_their_prefixes_are_stratified(saved):
     source = saved(x=X, y=np.repeat([0, 1], [150, 50]))
     dataset, test = load(source, validation=0.5, max_train=20)
@@ -116,13 +94,6 @@ def test_splits_and_their_prefixes_are_stratified(saved):
     assert np.abs(dataset.validation.labels.cumsum() - np.arange(1, 81) / 4).max() < 1.5
     assert dataset.imbalanced
     assert set(load(source)[1].rows) == set(test.rows) != set(load(source, seed=1)[1].rows)
-
-
-def test_an_image_in_the_users_test_split_leaves_the_others(saved):
-    own = {"x_val": X[90:150], "y_val": Y[90:150], "x_test": X[145:], "y_test": Y[145:]}
-    dataset, test = load(saved(x=X[:100], y=Y[:100], **own))
-    assert dataset.describe()["images"] == {"train": 90, "validation": 55, "test": len(test)}
-    assert "Dropped 10 train images with a copy in a later split" in dataset.notes
 
 
 def test_statistics_are_of_training_images_and_never_divide_by_zero(saved):

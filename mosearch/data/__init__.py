@@ -1,9 +1,10 @@
-"""Labelled images, from a name, a folder or an .npz, as splits of uint8 pixels."""
+"""Labelled images, from a name, a folder, a table or an .npz, as splits of uint8 pixels."""
 
 from mosearch.data.dataset import Dataset, Split
 from mosearch.data.listing import find_images
-from mosearch.data.loading import load, load_labelled
-from mosearch.data.pictures import PREPROCESSING, read_images
+from mosearch.data.loading import load
+from mosearch.data.pictures import PREPROCESSING, read_at, read_images, scale_for
+from mosearch.data.provenance import load_labelled
 
 __all__ = [
     "PREPROCESSING",
@@ -12,5 +13,7 @@ __all__ = [
     "find_images",
     "load",
     "load_labelled",
+    "read_at",
     "read_images",
+    "scale_for",
 ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,13 +43,23 @@ class Split:
         return Split, (self.take(positions), positions, self.labels, self.groups)
 
 
+class Group(NamedTuple):
+    """Related images, to show: each one's row in the pixels, and its split's name or "left out"."""
+
+    rows: tuple[int, ...]
+    splits: tuple[str, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """The training and validation images. The test split is kept out, so search can't reach it.
 
     `mean` and `std` are per channel, on the 0-255 scale, of training images. `value_range` holds
     the source's values that became 0 and 255. `fingerprint` covers pixels, labels and splits, but
-    no path. `flips` says whether a mirrored image keeps its class. `notes` summarise the data.
+    no path. `flips` says whether a mirrored image keeps its class, and `vertical_flips` whether
+    one turned upside down does too. `native_size` is the median height and width before resizing.
+    `notes` summarise the data, and `doubts` are those that should make a user doubt the figures.
+    `manifest` records the splits by content, for `Manifest.from_bytes`.
     """
 
     source: str
@@ -65,6 +75,15 @@ class Dataset:
     flips: bool
     imbalanced: bool
     notes: tuple[str, ...]
+    doubts: tuple[str, ...] = ()
+    vertical_flips: bool = False
+    native_size: tuple[int, int] = (0, 0)
+    sample_groups: tuple[Group, ...] = ()
+    manifest: bytes = field(default=b"", repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Workers have no use for these two, which describe test images as well.
+        return vars(self) | {"manifest": b"", "sample_groups": ()}
 
     def describe(self) -> dict[str, Any]:
         """The `data` section of a run's config.json."""
@@ -81,4 +100,8 @@ class Dataset:
                 "validation": len(self.validation),
                 "test": self.test_images,
             },
+            "flips": self.flips,
+            "vertical_flips": self.vertical_flips,
+            "notes": list(self.notes),
+            "doubts": list(self.doubts),
         }

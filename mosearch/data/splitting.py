@@ -1,126 +1,119 @@
-"""Drawing seeded, stratified splits that never part identical or grouped images.
+"""Seeded, stratified splits that never part a group.
 
-A unit is a set of images that must stay together. Every draw starts from the images' content,
-not their names or order, so a renamed or converted copy of the data splits in the same way.
+Every draw starts from the images' content, not their names or order, so a renamed or converted
+copy of the data splits in the same way.
 """
 
-import re
 from collections import Counter
 
 import numpy as np
 
-from mosearch.data.collection import (
-    PART_NAMES,
-    TEST,
-    TRAIN,
-    VALIDATION,
-    Collection,
-    counted,
-    some,
-)
+from mosearch.data.collection import PART_NAMES, TEST, TRAIN, VALIDATION, Collection, counted
+from mosearch.data.grouping import Grouping
+from mosearch.data.manifest import LEFT_OUT, NEW
+from mosearch.data.summary import Summary
 from mosearch.errors import InputError
 
 DEFAULT_SHARE = 0.2
 MOST_TEST_IMAGES = 10_000
 
 
+def separate(images: Collection, grouping: Grouping, summary: Summary) -> np.ndarray:
+    """Each image's part, with no group in two. An earlier run's images keep theirs."""
+    groups, given = grouping.groups, images.parts
+    parts = np.where(grouping.inherited == NEW, given, grouping.inherited)
+    new = grouping.recorded == NEW
+    # A new image that the user holds out isn't moved to follow its relatives.
+    parts[new & (given != TRAIN) & (parts != given)] = LEFT_OUT
+    free = grouping.inherited == NEW
+    if count := np.count_nonzero(new & (parts == LEFT_OUT)):
+        summary.doubt(
+            f"Left out {counted(count, 'new image')} with a copy or a member of its group in "
+            "another of the earlier run's splits"
+        )
+    if not new.all():
+        summary.note(f"Kept {counted(int((~new).sum()), 'image')} in the earlier run's splits")
+    for part, other in ((TEST, TRAIN), (VALIDATION, TRAIN), (VALIDATION, TEST)):
+        leaked = free & (parts == part) & np.isin(groups, groups[parts == other])
+        if leaked.any():
+            summary.doubt(
+                f"Left out {leaked.sum():,} of "
+                f"{counted(int((given == part).sum()), f'{PART_NAMES[part]} image')}, for a copy, "
+                f"a near copy or a member of the same group in the {PART_NAMES[other]} split"
+            )
+        parts[leaked] = LEFT_OUT
+    return parts
+
+
 def draw_splits(
-    images: Collection, seed: int, validation: float | None, group: re.Pattern[str] | None
-) -> tuple[list[np.ndarray], np.ndarray, list[str]]:
-    """The indices of the train, validation and test images, each image's group, and notes."""
+    images: Collection,
+    groups: np.ndarray,
+    parts: np.ndarray,
+    free: np.ndarray,
+    seed: int,
+    validation: float | None,
+    summary: Summary,
+) -> list[np.ndarray]:
+    """The indices of the train, validation and test images.
+
+    A split that the source lacks is drawn from the training images that are `free` to move.
+    """
     rng = np.random.default_rng(seed)
     order = rng.permutation(np.lexsort((images.labels, images.digests)))
-    groups, notes = _units(images, group)
-    units, labels, parts = groups[order], images.labels[order], images.parts[order]
-
-    last_part = np.zeros(units.max() + 1, parts.dtype)
-    np.maximum.at(last_part, units, parts)
-    leaked = parts < last_part[units]
-    for part, count in sorted(Counter(parts[leaked].tolist()).items()):
-        notes.append(
-            f"Dropped {counted(count, f'{PART_NAMES[part]} image')} with a copy"
-            f"{' or a member of its group' if group else ''} in a later split"
-        )
-    parts[leaked] = -1
-    if missing := _absent(images, labels[parts == TRAIN]):
-        raise InputError(
-            f"every training image of {some(missing)} has a copy, or a member of its group, in "
-            "validation or test: keep the splits apart, or give only the training images"
-        )
-
-    if validation is not None and (parts == VALIDATION).any():
-        notes.append("The data has its own validation split, so the validation setting is unused")
+    groups, labels, parts, free = groups[order], images.labels[order], parts[order], free[order]
     for part, most in ((TEST, MOST_TEST_IMAGES), (VALIDATION, images.validation_images)):
-        if not (parts == part).any():
-            pool = np.flatnonzero(parts == TRAIN)
-            share = min(DEFAULT_SHARE, most / len(pool))
-            share = validation if validation and part == VALIDATION else share
-            drawn = pool[_draw(labels[pool], units[pool], share)]
-            if not len(drawn):
-                raise InputError(
-                    f"too few images to draw a {PART_NAMES[part]} split: "
-                    f"give each class at least 3 {'groups' if group else 'different images'}"
+        given, name = images.parts[order] == part, PART_NAMES[part]
+        # What remains of the source's own split will do if it could hold an image of each class.
+        if given.any() and (parts[given] == part).sum() >= len(np.unique(labels[given])):
+            if part == VALIDATION and validation is not None:
+                summary.note(
+                    "The data has its own validation split, so the validation setting is unused"
                 )
+            continue
+        pool = np.flatnonzero((parts == TRAIN) & free)
+        if len(pool):
+            share = min(DEFAULT_SHARE, most / np.count_nonzero(parts == TRAIN))
+            share = validation if validation and part == VALIDATION else share
+            drawn = pool[_draw(labels[pool], groups[pool], share)]
             parts[drawn] = part
-            notes.append(f"Drew the {PART_NAMES[part]} split from the training images, seed {seed}")
-        if missing := _absent(images, labels[parts == part]):
-            notes.append(f"No {PART_NAMES[part]} images of {some(missing)}")
+            if len(drawn):
+                origin = "training" if free.all() else "new"
+                reason = f", as too little of the given {name} split was left" * bool(given.any())
+                summary.note(f"Drew the {name} split from the {origin} images, seed {seed}{reason}")
+        if not (parts == part).any():
+            raise InputError(_too_few(name, groups, free))
     members = (np.flatnonzero(parts == part) for part in (TRAIN, VALIDATION, TEST))
-    return [order[each[_interleave(labels[each], rng)]] for each in members], groups, notes
+    return [order[each[_interleave(labels[each], rng)]] for each in members]
 
 
-def _absent(images: Collection, labels: np.ndarray) -> list[str]:
-    counts = np.bincount(labels, minlength=len(images.classes))
-    return [images.classes[label] for label in np.flatnonzero(counts == 0)]
-
-
-def _units(images: Collection, group: re.Pattern[str] | None) -> tuple[np.ndarray, list[str]]:
-    _, first, units = np.unique(images.digests, return_index=True, return_inverse=True)
-    notes = []
-    if copies := len(units) - len(first):
-        notes.append(f"Found {counted(copies, 'duplicate image')}; copies never straddle splits")
-    if disputed := len(np.unique(units[images.labels != images.labels[first][units]])):
-        notes.append(f"Found {counted(disputed, 'image')} filed under more than one class")
-    if group is None:
-        return units, notes
-
-    from scipy.sparse import coo_array, csgraph
-
-    leaders: dict[object, int] = {}
-    matched = {
-        row: leaders.setdefault(match.groups() or match.group(), row)
-        for row, path in enumerate(images.paths)
-        if (match := group.search(path))
-    }
-    if not matched:
-        raise InputError(
-            f"group={group.pattern} matches no path: it is searched for in paths such as "
-            f"{images.paths[0]}"
-        )
-    notes.append(
-        f"Kept {counted(len(matched), 'image')} together in {counted(len(leaders), 'group')}"
+def _too_few(name: str, groups: np.ndarray, free: np.ndarray) -> str:
+    problem, count = f"too few images to draw a {name} split", len(np.unique(groups))
+    if not free.all():
+        return f"{problem} that the earlier run hasn't used: add new images, or add --scratch"
+    if count == len(groups):
+        return f"{problem}: give each class at least 3 different images"
+    return (
+        f"{problem}: copies, near copies and groups stay together, which leaves "
+        f"{counted(count, 'group')} of {len(groups):,} images. Give each class at least 3 groups; "
+        "if the images do show different things, unset group or pass --set near_copies=false"
     )
-    # A copy can tie two groups together, so units are the components of a graph.
-    edges = units[list(matched)], units[list(matched.values())]
-    graph = coo_array((np.ones(len(matched)), edges), shape=(len(first), len(first)))
-    return csgraph.connected_components(graph, directed=False)[1][units], notes
 
 
-def _draw(labels: np.ndarray, units: np.ndarray, share: float) -> np.ndarray:
-    """A mask of whole units, with about `share` of each class but never all of one."""
+def _draw(labels: np.ndarray, groups: np.ndarray, share: float) -> np.ndarray:
+    """A mask of whole groups, with about `share` of each class but never all of one."""
     sizes = np.bincount(labels)
     # Rounding the running total makes the classes' quotas add up to the share of the whole.
     quotas = np.diff(np.round(sizes.cumsum() * share), prepend=0).clip(1).tolist()
     totals, taken = sizes.tolist(), [0] * len(sizes)
-    by_unit = np.argsort(units, kind="stable")
-    starts = np.flatnonzero(np.diff(units[by_unit], prepend=-1))
-    bounds = np.stack([starts, np.append(starts[1:], len(units))], axis=1)
-    # Units go in the order of their first images, corrected so that large ones aren't favoured:
+    by_group = np.argsort(groups, kind="stable")
+    starts = np.flatnonzero(np.diff(groups[by_group], prepend=-1))
+    bounds = np.stack([starts, np.append(starts[1:], len(groups))], axis=1)
+    # Groups go in the order of their first images, corrected so that large ones aren't favoured:
     # if u is the least of n uniform draws, -n log(1 - u) is distributed alike for every n.
     lengths = bounds[:, 1] - starts
-    bounds = bounds[np.argsort(lengths * -np.log1p(-by_unit[starts] / len(units)), kind="stable")]
-    sorted_labels = labels[by_unit].tolist()
-    drawn = np.zeros(len(units), bool)
+    bounds = bounds[np.argsort(lengths * -np.log1p(-by_group[starts] / len(groups)), kind="stable")]
+    sorted_labels = labels[by_group].tolist()
+    drawn = np.zeros(len(groups), bool)
 
     def offer(start: int, end: int, at_any_size: bool) -> None:
         counts = Counter(sorted_labels[start:end]).items()
@@ -129,7 +122,7 @@ def _draw(labels: np.ndarray, units: np.ndarray, share: float) -> np.ndarray:
         else:  # it lowers the squared distance from the quotas
             wanted = sum(n * (2 * (quotas[label] - taken[label]) - n) for label, n in counts) > 0
         if wanted and all(taken[label] + n < totals[label] for label, n in counts):
-            drawn[by_unit[start:end]] = True
+            drawn[by_group[start:end]] = True
             for label, n in counts:
                 taken[label] += n
 
@@ -137,7 +130,7 @@ def _draw(labels: np.ndarray, units: np.ndarray, share: float) -> np.ndarray:
         if offered % 1024 == 0 and np.greater_equal(taken, quotas).all():
             break
         offer(start, end, at_any_size=False)
-    if not all(taken):  # a class whose units are all larger than its quota gives its smallest
+    if not all(taken):  # a class whose groups are all larger than its quota gives its smallest
         for start, end in sorted(bounds.tolist(), key=lambda pair: pair[1] - pair[0]):
             offer(start, end, at_any_size=True)
     return drawn
