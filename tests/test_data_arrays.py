@@ -125,7 +125,7 @@ def test_a_models_shape_and_class_order_can_be_imposed(saved):
 
 @pytest.mark.parametrize(
     ("x", "trained", "expected"),
-    [(X / 255, (0, 255), X), (X, (0, 1), X), (X / 255, (-1, 1), np.round(127.5 + X / 2))],
+    [(X / 255, (0, 255), X), (X, (0, 1), X), (X / 127.5 - 1, (-1, 1), X)],
 )
 def test_new_data_keeps_the_models_scale_unless_plainly_on_another(saved, x, trained, expected):
     split = load_labelled(saved(x=x, y=Y), list("0123"), X.shape[1:], trained)

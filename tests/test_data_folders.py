@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mosearch.data import folders, load, load_labelled, read_images
+from mosearch.data import load, load_labelled, photos, read_images
 from mosearch.errors import InputError
 
 
@@ -25,8 +25,8 @@ def cache(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def decoded(monkeypatch):
     """The paths decoded so far."""
-    paths, decode = [], folders.decode
-    monkeypatch.setattr(folders, "decode", lambda p, shape: paths.append(p) or decode(p, shape))
+    paths, decode = [], photos.decode
+    monkeypatch.setattr(photos, "decode", lambda p, *how: paths.append(p) or decode(p, *how))
     return paths
 
 
@@ -88,7 +88,7 @@ def test_train_can_be_a_class(tmp_path):
     [
         ([""], "no images in class folders"),
         (["train", "test"], "no images in class folders"),
-        (["wrapper/a", "wrapper/b"], "only one class"),
+        (["a"], "only one class"),
         (["test/a", "test/b"], "no training images"),
         (["train/a", "train/b", "test/B"], "images of B, but no training"),
         (["train/a", "train/b", "other"], "a split or a class"),
@@ -155,7 +155,7 @@ def test_only_changed_files_are_decoded_again(tmp_path, cache, decoded):
     assert load(source)[0].fingerprint != before.fingerprint
     assert decoded[20:] == [str(path)]
     assert np.array_equal(everything(before.train), pixels), "a running search keeps its images"
-    assert len(list(cache.rglob("*.pixels"))) == 1
+    assert len(list(cache.rglob("*.pixels"))) == 2, "one of headers and one of pixels"
 
 
 def test_a_full_disk_is_explained_and_leaves_nothing(tmp_path, cache, monkeypatch):
@@ -173,15 +173,15 @@ def test_after_a_kill_two_processes_build_the_cache_once(tmp_path, cache):
     source = write(tmp_path, ["a", "b"])
     program = """if True:
         import os, sys, time
-        from mosearch.data import folders, load
-        decode = folders.decode
-        def spy(path, shape):
+        from mosearch.data import load, photos
+        decode = photos.decode
+        def spy(path, *how):
             if sys.argv[2] == "die" and path.endswith("9.png"):
                 os.kill(os.getpid(), 9)
             time.sleep(0.02)
             os.write(1, b"decoded ")
-            return decode(path, shape)
-        folders.decode = spy
+            return decode(path, *how)
+        photos.decode = spy
         print(load(sys.argv[1])[0].fingerprint)
     """
 

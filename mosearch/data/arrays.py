@@ -10,33 +10,41 @@ from mosearch.data.cache import cached_pixels
 from mosearch.data.collection import (
     BATCH_BYTES,
     BYTE_RANGE,
-    MAX_SIDE,
     Collection,
     check_class_count,
     digest,
     digest_each,
 )
-from mosearch.data.dataset import Range, Shape
+from mosearch.data.dataset import Range
+from mosearch.data.names import natural_order
+from mosearch.data.options import Options
 from mosearch.data.pictures import as_image, fit
+from mosearch.data.scale import extents, fit_range, range_for, to_bytes
 from mosearch.errors import InputError
 
 Pair = tuple[np.ndarray, np.ndarray]  # images and labels
 
 
 def from_arrays(
-    pairs: dict[int, Pair], names: Sequence[str] | None, trained_range: Range | None
+    pairs: dict[int, Pair], names: Sequence[str] | None, options: Options | None = None
 ) -> Collection:
     """`pairs` is keyed by part. The first sets the scale, so that test images have no say in it."""
+    options = options or Options()
     images = [_channels_last(x) for x, _ in pairs.values()]
     labels = [_flat_labels(y, len(x)) for x, y in pairs.values()]
     if len(shapes := {x.shape[1:] for x in images}) > 1:
         raise InputError(f"the splits' images differ in shape, {sorted(shapes)}: make them alike")
-    numbers, classes = _number(labels, names)
-    value_range = _value_range(images[0], trained_range)
+    numbers, classes = _number(labels, names, options.format)
+    found = [_extents(x, options.value_range) for x in images]
+    value_range = options.value_range or fit_range(found[0], whole=images[0].dtype.kind != "f")
     pixels = np.empty((len(numbers), *images[0].shape[1:]), np.uint8)
     counts = [len(x) for x in images]
-    for x, out in zip(images, np.split(pixels, np.cumsum(counts)[:-1]), strict=True):
-        _to_bytes(x, value_range, out)
+    for index, (start, x) in enumerate(zip(np.cumsum([0, *counts]), images, strict=False)):
+        rows, own = slice(start, start + len(x)), value_range
+        if options.format != 1 and (index or options.value_range):
+            complete = options.expects_all([classes[n] for n in np.unique(numbers[rows])])
+            own = range_for(value_range, found[index], x.dtype, complete=complete)
+        _to_bytes(x, own, pixels[rows])
     return Collection(
         pixels=pixels,
         rows=np.arange(len(pixels), dtype=np.int64),
@@ -44,17 +52,14 @@ def from_arrays(
         labels=numbers,
         parts=np.repeat(list(pairs), counts),
         classes=classes,
+        native_size=pixels.shape[1:3],
         value_range=value_range,
     )
 
 
-def resized(images: Collection, shape: Shape | None, side: int | None) -> Collection:
+def resized(images: Collection, options: Options) -> Collection:
     height, width, channels = own = images.pixels.shape[1:]
-    target = shape or (side or height, side or width, channels)
-    if max(target[:2]) > MAX_SIDE:
-        raise InputError(
-            f"the images are {height}×{width} and the limit is {MAX_SIDE} a side: pass --image-size"
-        )
+    target = options.sizing.choose((height, width), (height, width), channels)
     if target == own:
         return images
     # Through the cache, because enlarged images may not fit in memory: CIFAR at 224 is 9 GB.
@@ -63,6 +68,7 @@ def resized(images: Collection, shape: Shape | None, side: int | None) -> Collec
         images.digests,
         target,
         lambda row: fit(as_image(images.pixels[row]), target),
+        options.on_progress,
     )
     return replace(images, pixels=entry.pixels, digests=entry.digests)
 
@@ -105,10 +111,13 @@ def as_text(names: np.ndarray) -> np.ndarray:
 
 
 def _number(
-    labels: list[np.ndarray], names: Sequence[str] | None
+    labels: list[np.ndarray], names: Sequence[str] | None, format: int
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     values, numbers = np.unique(np.concatenate(labels), return_inverse=True)
     check_class_count(len(values))
+    if values.dtype.kind == "U" and format != 1:
+        place = {name: label for label, name in enumerate(natural_order(values.tolist()))}
+        return np.array([place[name] for name in values], np.int64)[numbers], tuple(place)
     if names is None or values.dtype.kind == "U":
         return numbers.astype(np.int64), tuple(map(str, values.tolist()))
     if values[0] < 0 or values[-1] >= len(names):
@@ -121,32 +130,19 @@ def _number(
     return numbers.astype(np.int64), tuple(names[value] for value in values)
 
 
-def _extremes(x: np.ndarray) -> Range:
-    low, high = float(x.min()), float(x.max())
-    if not np.isfinite(high - low):
+def _extents(x: np.ndarray, trained: Range | None) -> np.ndarray:
+    if x.dtype == np.uint8 and trained in (None, BYTE_RANGE):  # bytes have no hot pixels
+        return np.repeat([[x.min(), x.max()]], 2, axis=1).astype(float)
+    found = extents(x)
+    if not np.isfinite(found).all():
         raise InputError("the images hold NaN or infinite values: replace them (numpy.nan_to_num)")
-    return low, high
-
-
-def _value_range(x: np.ndarray, trained_range: Range | None) -> Range:
-    low, high = _extremes(x)
-    # New data keeps a model's scale, unless it is plainly on another: 0-1 against 0-255.
-    if trained_range and 1 / 4 <= (high - low) / (trained_range[1] - trained_range[0]) <= 4:
-        return trained_range
-    if low >= 0 and 1 / 4 < high <= 1:
-        return 0.0, 1.0
-    if low >= 0 and high <= 255 and (x.dtype.kind != "f" or high > 255 / 4):
-        return BYTE_RANGE
-    return low, high if high > low else low + 1
+    return found
 
 
 def _to_bytes(x: np.ndarray, value_range: Range, out: np.ndarray) -> None:
     if x.dtype == np.uint8 and value_range == BYTE_RANGE:
         out[:] = x
         return
-    low, high = value_range
     step = max(1, BATCH_BYTES // (8 * prod(x.shape[1:])))
     for start in range(0, len(x), step):
-        batch = x[start : start + step].astype(np.float64)
-        _extremes(batch)
-        out[start : start + step] = ((batch - low) * (255 / (high - low))).clip(0, 255).round()
+        out[start : start + step] = to_bytes(x[start : start + step], value_range)

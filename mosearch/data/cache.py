@@ -1,13 +1,13 @@
 """Decoded images on disk, so that each is decoded once and a set needn't fit in memory.
 
-An entry is one file: every image's pixels, then every image's stamp and digest. It is replaced
-whole, so a reader never sees half of one, and a run that has it mapped keeps its own version.
+An entry is one file: every image's pixels, then every image's stamp and digest. A new version
+appears whole and under the next number, because Windows won't replace a file that is mapped.
 """
 
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import prod
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -22,7 +22,7 @@ from mosearch.data.dataset import Shape
 from mosearch.data.pictures import Outcome, in_parallel
 from mosearch.errors import InputError
 
-VERSION = 2  # raise it when the same file would decode to other pixels
+VERSION = 3  # raise it when the same file would decode to other pixels
 INDEX = np.dtype([("stamp", "<u8"), ("digest", "<u8")])  # a digest of 0 marks an unreadable image
 REMEDY = "free some space, or set MOSEARCH_CACHE to another folder"
 
@@ -71,28 +71,45 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def cached_pixels(
-    key: object, stamps: np.ndarray, shape: Shape, make: Callable[[int], Outcome]
+    key: object,
+    stamps: np.ndarray,
+    shape: Shape,
+    make: Callable[[int], Outcome],
+    on_progress: Callable[[int, int], None] | None = None,
 ) -> tuple[Entry, dict[int, str]]:
     """An image for each stamp, calling `make(row)` only for new stamps; and why any rows failed."""
-    path = entry_path((key, shape), ".pixels")
-    with locked(path):
-        old = _open(path, shape)
+    folder = entry_path((key, shape), "")
+    with locked(folder):
+        folder.mkdir(exist_ok=True)
+        versions = sorted(folder.glob("*.pixels"))
+        old = _open(versions[-1], shape) if versions else None
         if old and np.array_equal(old.stamps, stamps):
             # Failures are tried again: the cause may have been a passing one.
             retried = np.flatnonzero(old.digests == 0).tolist()
             outcomes = in_parallel(lambda i: make(retried[i]), len(retried))
             failures = {r: o for r, o in zip(retried, outcomes, strict=True) if isinstance(o, str)}
             if len(failures) == len(retried):
+                _remove(versions[:-1])
                 return old, failures
-        failures = _write(path, stamps, shape, _reusing(old, stamps, make) if old else make)
+        path = folder / f"{int(versions[-1].stem) + 1 if versions else 0:09}.pixels"
+        failures = _write(
+            path, stamps, shape, _reusing(old, stamps, make) if old else make, on_progress
+        )
+        del old  # which unmaps it
+        _remove(versions)
         new = _open(path, shape)
         assert new
         return new, failures
 
 
+def _remove(versions: list[Path]) -> None:
+    for path in versions:
+        with suppress(PermissionError):  # another run has it mapped, on Windows: next time
+            path.unlink()
+
+
 def _open(path: Path, shape: Shape) -> Entry | None:
-    size = path.stat().st_size if path.exists() else 0
-    count, extra = divmod(size, prod(shape) + INDEX.itemsize)
+    count, extra = divmod(path.stat().st_size, prod(shape) + INDEX.itemsize)
     if extra or not count:
         return None
     index = np.fromfile(path, INDEX, offset=count * prod(shape))
@@ -114,7 +131,11 @@ def _reusing(
 
 
 def _write(
-    path: Path, stamps: np.ndarray, shape: Shape, make: Callable[[int], Outcome]
+    path: Path,
+    stamps: np.ndarray,
+    shape: Shape,
+    make: Callable[[int], Outcome],
+    on_progress: Callable[[int, int], None] | None,
 ) -> dict[int, str]:
     index = np.zeros(len(stamps), INDEX)
     index["stamp"] = stamps
@@ -134,5 +155,7 @@ def _write(
             else:
                 index["digest"][row] = digest(outcome.data)
                 file.write(outcome.data)
+            if on_progress:
+                on_progress(row + 1, len(stamps))
         file.write(index.tobytes())
     return failures

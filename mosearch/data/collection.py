@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -24,6 +25,13 @@ BYTE_RANGE = (0.0, 255.0)
 MAX_CLASSES = 25_000  # ImageNet-21k fits
 MAX_SIDE = 1024
 BATCH_BYTES = 8 << 20  # a pass over many images holds this much at a time
+
+
+class Photo(NamedTuple):
+    path: str  # from the data folder or the table's, with forward slashes
+    part: int
+    label: str
+    group: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +69,11 @@ def check_class_count(count: int) -> None:
             f"the data has {count:,} classes and the limit is {MAX_CLASSES:,}: "
             "check that the labels are classes, and merge or leave out the rare ones"
         )
+
+
+def spread(count: int, most: int) -> list[int]:
+    """Up to `most` evenly spaced indices below `count`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,139 +1,167 @@
-"""A folder for each class, with or without a level of train, validation and test above."""
+"""The labels of a folder's images: from the folders inside it, or from its tables."""
 
-import json
-import os
-import unicodedata
-from collections import Counter
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-
-from mosearch.data.cache import cached_pixels, entry_path, locked, replacing
-from mosearch.data.collection import (
-    PART_SPELLINGS,
-    TEST,
-    TRAIN,
-    Collection,
-    check_class_count,
-    counted,
-    digest,
-    some,
-)
-from mosearch.data.dataset import Shape
-from mosearch.data.listing import walk
-from mosearch.data.pictures import decode, natural_shape, unreadable
+from mosearch.data import format1
+from mosearch.data.ambiguity import IF_CLASSES, found
+from mosearch.data.collection import PART_NAMES, TRAIN, Photo, counted, some
+from mosearch.data.columns import LABEL
+from mosearch.data.layout import Layout, find_layout
+from mosearch.data.listing import ARCHIVES, TABLES, WORKBOOKS, Listing, walk
+from mosearch.data.lookup import Finder
+from mosearch.data.masks import find_masks
+from mosearch.data.names import data_option
+from mosearch.data.options import Options
+from mosearch.data.rows import Table, open_table
+from mosearch.data.tables import Labelled, label_rows, label_tables
+from mosearch.data.tree import Folder, as_tree
 from mosearch.errors import InputError
 
 LAYOUT = "arrange the images as FOLDER/CLASS/image.jpg or FOLDER/train/CLASS/image.jpg"
+MOST_TABLES = 20  # more in one folder are annotations, one for each image
 
 
-class Photo(NamedTuple):
-    path: str  # relative to the data folder
-    part: int
-    label: str
+def label_folder(root: Path, options: Options) -> tuple[list[Photo], list[str]]:
+    """The labelled photos, and notes on what was left out."""
+    listing = walk(root, skip_runs=options.format != 1)
+    if options.format == 1 and (photos := format1.label(listing.images)):
+        return photos, []
+    masks = find_masks(root, listing.images)
+    images = [path for path in listing.images if path not in masks]
+    top, finder = as_tree(images), Finder(root, images)
+    try:
+        layout = find_layout(root, top, options.classes)
+    except InputError as error:
+        listed = [t for t in _tables(listing, finder) if len(t.lines) * 2 > len(images)]
+        others = [f"\nOr use a table: {data_option(table.path)}" for table in listed[:1]]
+        raise InputError("".join([str(error), *others])) from None
 
-
-def read_folder(
-    root: Path, shape: Shape | None, side: int | None, *, skip_unreadable: bool, prefer_test: bool
-) -> Collection:
-    ignored: Counter[str] = Counter()
-    photos = _label(root, list(walk(root, ignored)), ignored)
-    if not photos:
-        raise InputError(f"{root} has no images in class folders: {LAYOUT}")
-    check_class_count(len({photo.label for photo in photos}))
-    test_only = prefer_test and any(photo.part == TEST for photo in photos)
-    photos = [photo for photo in photos if photo.part == TEST or not test_only]
-
-    key = (str(root.resolve()), test_only)
-    files = [os.path.join(root, photo.path) for photo in photos]
-    stamps = np.fromiter(map(_stamp, files), np.uint64, len(files))
-    target = shape or _remembered_shape(key, stamps, files, side)
-    entry, failures = cached_pixels(key, stamps, target, lambda row: decode(files[row], target))
-
-    notes = []
+    if tabled := _from_tables(layout, listing, finder, options.classes):
+        photos, notes = tabled.photos, tabled.notes
+        unlisted = len(set(images).difference(photo.path for photo in photos))
+        ignored = listing.ignored + Counter({"not in a table": unlisted})
+    elif any(photo.part == TRAIN for photo in layout.photos) or (
+        layout.photos and TRAIN not in layout.unlabelled
+    ):
+        _label_held_out(layout, listing, finder)
+        photos, notes, ignored = layout.photos, layout.notes, listing.ignored + layout.ignored
+    else:
+        raise _no_labels(root, top, listing)
+    if masks:
+        notes.append(f"Left out {counted(len(masks), 'mask')}, such as {min(masks)}")
+    if listing.runs:
+        notes.append(f"Left out mosearch's own output: {some(listing.runs)}")
     if ignored:
-        kinds = ", ".join(f"{count:,} {kind}" for kind, count in ignored.items())
-        notes.append(f"Ignored files: {kinds}")
-    if failures:
-        named = [f"{files[row]}: {reason}" for row, reason in failures.items()]
-        if len(failures) == len(files):
-            raise unreadable(named, "None is readable: convert them to JPEG or PNG.")
-        if not skip_unreadable:
-            raise unreadable(named, "Repair or remove them, or pass --set skip_unreadable=true.")
-        notes.append(f"Skipped {counted(len(named), 'unreadable image')}: {some(named, 5, '; ')}")
-    rows = np.flatnonzero(entry.digests)
-    photos = [photos[row] for row in rows]
-    classes = tuple(sorted({photo.label for photo in photos}))
-    number = {name: label for label, name in enumerate(classes)}
-    return Collection(
-        pixels=entry.pixels,
-        rows=rows,
-        digests=entry.digests[rows],
-        labels=np.array([number[photo.label] for photo in photos], np.int64),
-        parts=np.array([photo.part for photo in photos]),
-        classes=classes,
-        paths=[photo.path for photo in photos],
-        files=[os.path.abspath(files[row]) for row in rows],
-        notes=tuple(notes),
+        kinds = [f"{count:,} {kind}" for kind, count in ignored.items()]
+        notes.append(f"Ignored files: {some(kinds, 8)}")
+    return photos, notes
+
+
+def _table_names(listing: Listing) -> list[str]:
+    names = [name for name in listing.others if name.lower().endswith(TABLES)]
+    crowds = Counter(map(posixpath.dirname, names))
+    names = [name for name in names if crowds[posixpath.dirname(name)] <= MOST_TABLES]
+    names = [name for name in names if "submission" not in posixpath.basename(name).lower()]
+    return sorted(names, key=lambda name: name.count("/"))[:MOST_TABLES]
+
+
+def _tables(listing: Listing, finder: Finder) -> list[Table]:
+    """The tables that list this folder's images."""
+    tables = []
+    for name in _table_names(listing):
+        with suppress(InputError):  # a README, or a table of something else
+            table = open_table(name, finder)
+            if sum(map(bool, sample := table.sample())) * 2 > len(sample):
+                tables.append(table)
+    return tables
+
+
+def _from_tables(
+    layout: Layout, listing: Listing, finder: Finder, known: Sequence[str]
+) -> Labelled | None:
+    """The tables' labels, where the folders give none or can't be the classes."""
+    classes = {photo.path: photo.label for photo in layout.photos}
+    several = len(set(classes.values())) > 1 and TRAIN not in layout.unlabelled
+    if several and layout.has_splits:
+        return None
+    tables = _tables(listing, finder)
+    if not several:
+        return label_tables(tables, known)
+    for table in tables:
+        if len(table.lines) * 2 <= len(classes):
+            continue
+        if len({classes.get(path) for paths in table.sample() for path in paths}) == 1:
+            others = Counter(classes.values()).most_common(2)[1][1]
+            if others * 20 < len(table.lines):  # a repository, with a few pictures in its docs
+                return label_tables([table], known)
+        _check_agreement(layout, table, classes)
+    return None
+
+
+def _check_agreement(layout: Layout, table: Table, classes: dict[str, str]) -> None:
+    """Refuse if a table's labels cut across the folders, which may then be batches or sites."""
+    try:
+        labelled = label_rows(table, TRAIN, ())
+    except InputError:
+        return
+    folders: dict[str, Counter[str]] = defaultdict(Counter)
+    for photo in labelled.photos:
+        folders[photo.label][classes.get(photo.path, "")] += 1
+    agreeing = sum(max(counts.values()) for counts in folders.values())
+    if agreeing < 0.9 * len(labelled.photos) and any(map(LABEL.fullmatch, labelled.headings)):
+        raise InputError(
+            f"in {layout.root}, {table.name} gives the labels {some(sorted(folders))}, but the "
+            f"folders are {some(sorted(set(classes.values())))}. To use the table, pass "
+            f"{data_option(table.path)}. To use the folders, {IF_CLASSES}."
+        )
+    layout.notes.append(
+        f"The classes are the folders; for a table's, pass {data_option(table.path)}"
     )
 
 
-def _label(root: Path, paths: list[str], ignored: Counter[str]) -> list[Photo]:
-    depth = int(_has_splits(root, paths))  # of the class folders
-    photos = []
-    for path in paths:
-        folders = path.split("/")[:-1]
-        if len(folders) <= depth:
-            ignored["outside any class folder"] += 1
-        elif depth and folders[0].lower() not in PART_SPELLINGS:
-            ignored[f"in {_text(folders[0])}/, which is not a split"] += 1
-        else:
-            part = PART_SPELLINGS[folders[0].lower()] if depth else TRAIN
-            photos.append(Photo(path, part, _text(folders[depth])))
-    return photos
+def _label_held_out(layout: Layout, listing: Listing, finder: Finder) -> None:
+    """Label validation and test images that have no class folders, or else set them aside."""
+    for part, folders in layout.unlabelled.items():
+        images = {path for folder in folders for path in folder.images}
+        for table in _tables(listing, finder):
+            with suppress(InputError):
+                labelled = label_rows(table, part, layout.known) if table.part == part else None
+                if labelled and all(
+                    photo.path in images and photo.label in layout.known
+                    for photo in labelled.photos
+                ):
+                    layout.photos += labelled.photos
+                    layout.notes += labelled.notes
+                    images.difference_update(photo.path for photo in labelled.photos)
+        if images:
+            layout.notes.append(
+                f"Set aside {counted(len(images), f'unlabelled {PART_NAMES[part]} image')} in "
+                f"{some([folder.path for folder in folders])}"
+            )
 
 
-def _has_splits(root: Path, paths: list[str]) -> bool:
-    """Whether the top folders are splits. One named `train` may be a class, beside `bus`."""
-    branches = {tuple(path.split("/")[:-1][:2]) for path in paths} - {()}
-    tops = {branch[0] for branch in branches}
-    splits = {top for top in tops if top.lower() in PART_SPELLINGS}
-    nested = [branch for branch in branches if branch[0] in splits and len(branch) == 2]
-    if splits == tops or len(splits) > 1:
-        # Folders `valid` and `test` with images straight inside can only be classes.
-        return bool(nested) or any(PART_SPELLINGS[top.lower()] == TRAIN for top in splits)
-    if len(nested) > 1 and (nested[0][0],) not in branches:
-        raise InputError(
-            f"{root / nested[0][0]} could be a split or a class: if a split, move "
-            f"{some(sorted(tops - splits))} away; if a class, put all the class folders inside a "
-            "new folder named train"
-        )
-    return False
+def _no_labels(root: Path, top: Folder, listing: Listing) -> InputError:
+    def having(suffixes: tuple[str, ...]) -> list[str]:
+        return [name for name in listing.others if name.lower().endswith(suffixes)]
 
-
-def _text(name: str) -> str:
-    """A name that prints, and is the same whether macOS or another system spelt its accents."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
-
-
-def _stamp(path: str) -> int:
-    """Changes when the file does. The change time catches edits that restore the modified time."""
-    try:
-        status = os.stat(path)
-    except OSError:  # decoding will name the file
-        return 0
-    facts = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return digest(ascii((os.path.basename(path), facts)).encode())
-
-
-def _remembered_shape(key: object, stamps: np.ndarray, files: list[str], side: int | None) -> Shape:
-    """Cached, because finding that all the files are small, or grey, means opening them all."""
-    path, state = entry_path((key, side), ".json"), digest(stamps.data)
-    with locked(path):
-        known, shape = json.loads(path.read_bytes()) if path.exists() else (None, ())
-        if known != state:
-            shape = natural_shape(files, side)
-            with replacing(path) as file:
-                file.write(json.dumps([state, shape]).encode())
-    return tuple(shape)
+    if len(top.images) < 10 and (archives := having(ARCHIVES)):
+        return InputError(f"{root} holds {some(archives)}, still packed: unpack it, and try again")
+    if len(top.images) < 10 and (arrays := having((".npz",))):
+        return InputError(f"{root} holds {some(arrays)}: pass {data_option(root / arrays[0])}")
+    if not top.images:
+        return InputError(f"{root} has no images: {LAYOUT}")
+    remedy = f"To label them, {LAYOUT}, or list them in a CSV file with the header image,label"
+    if tables := having((".csv", ".tsv")):
+        remedy = f"If the labels are in a table, pass {data_option(root / tables[0])}. {remedy}"
+    elif workbooks := having(WORKBOOKS):
+        remedy = f"If the labels are in {workbooks[0]}, save it there as CSV UTF-8. {remedy}"
+    holding = [Folder(f.path, f.name, f.loose) for f in top.below() if f.loose]
+    example = max(holding, key=lambda folder: len(folder.loose)).loose[0]
+    return InputError(
+        f"{root} has no images in class folders, and a name such as {example} is not read as a "
+        f"label:{found(holding)}{remedy}."
+    )

@@ -15,6 +15,8 @@ from mosearch.data.arrays import from_arrays
 from mosearch.data.cache import cache_folder, locked, replacing
 from mosearch.data.collection import TRAIN, Collection
 from mosearch.data.npz import read_npz
+from mosearch.data.options import Options
+from mosearch.data.scale import DIGITS_RANGE
 from mosearch.errors import InputError
 
 
@@ -48,7 +50,7 @@ def read_named(name: str, *, prefer_test: bool) -> Collection:
             with replacing(path) as file:
                 np.savez(file, **arrays)
             del arrays
-    images = read_npz(path, None, prefer_test=prefer_test)
+    images = read_npz(path, Options(prefer_test=prefer_test))
     known = KNOWN[name]
     return replace(images, flips=known.flips, validation_images=known.validation_images)
 
@@ -60,7 +62,7 @@ def _digits() -> Collection:
     file = Path(package.origin).parent / "datasets" / "data" / "digits.csv.gz"
     table = np.loadtxt(file, delimiter=",", dtype=np.float32)
     pair = table[:, :-1].reshape(-1, 8, 8), table[:, -1]
-    return replace(from_arrays({TRAIN: pair}, None, (0.0, 16.0)), flips=False)
+    return replace(from_arrays({TRAIN: pair}, None, Options(value_range=DIGITS_RANGE)), flips=False)
 
 
 def _fetch(name: str, scratch: Path) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mosearch.data.arrays import as_text, from_arrays
 from mosearch.data.collection import PART_SPELLINGS, TEST, TRAIN, Collection
-from mosearch.data.dataset import Range
+from mosearch.data.options import Options
 from mosearch.errors import InputError
 
 MAX_BYTES = 32 * 10**9  # an .npz is read into memory
@@ -21,7 +21,7 @@ KEYS = [  # (part, images, labels), in lower case
 ] + [(TRAIN, "x", "y"), (TRAIN, "images", "labels")]
 
 
-def read_npz(path: Path, trained_range: Range | None, *, prefer_test: bool) -> Collection:
+def read_npz(path: Path, options: Options) -> Collection:
     try:
         with zipfile.ZipFile(path) as archive, np.load(path, allow_pickle=False) as file:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
@@ -30,7 +30,7 @@ def read_npz(path: Path, trained_range: Range | None, *, prefer_test: bool) -> C
                 )
             spelling = {key.lower(): key for key in file.files}
             keys = _keys(spelling)
-            if prefer_test and TEST in keys:
+            if options.prefer_test and TEST in keys:
                 keys = {TEST: keys[TEST]}
             pairs = {
                 part: (np.asarray(file[spelling[x]]), np.asarray(file[spelling[y]]))
@@ -39,7 +39,7 @@ def read_npz(path: Path, trained_range: Range | None, *, prefer_test: bool) -> C
             names = None
             if "classes" in spelling:
                 names = as_text(np.ravel(file[spelling["classes"]])).tolist()
-        return from_arrays(pairs, names, trained_range)
+        return from_arrays(pairs, names, options)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except MemoryError:

@@ -1,32 +1,44 @@
-"""One picture, from a file to the pixels that a network sees."""
+"""Pictures, from files to the pixels that a network sees."""
 
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
-from mosearch.data.collection import BYTE_RANGE, counted, some
+from mosearch.data import format1
+from mosearch.data.collection import BYTE_RANGE, counted, some, spread
 from mosearch.data.dataset import Range, Shape
+from mosearch.data.depth import BYTES, DTYPES, Scale, extent, kind_of, read_values
+from mosearch.data.scale import range_for
 from mosearch.errors import InputError
 from mosearch.machine import cores
 
 PREPROCESSING = (
     "With Pillow: apply the EXIF orientation, lay any transparency on white, convert to RGB (or to "
     "L for one channel), and resize the whole picture, uncropped, to the model's width and height "
-    "with the BILINEAR filter and reducing_gap=1, giving values from 0 to 255."
+    "with the BILINEAR filter and reducing_gap=1, giving values from 0 to 255. If the values are "
+    "on the scale of value_range, first map that range to 0 to 255, clip and round."
 )
 # Named, because among the other formats that Pillow would try is EPS, which runs Ghostscript.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000")
+# By their first bytes, as phones also give HEIC photos the suffix .jpg.
+UNSUPPORTED = {
+    "HEIC": (b"ftyphei", b"ftyphev", b"ftypmif1"),
+    "JPEG XL": (b"JXL \r\n",),
+}
 MAX_PIXELS = 175_000_000  # just under the size at which Pillow itself refuses
-DEFAULT_SIDE = 64
+SCALE_SAMPLE = 64
 
+T = TypeVar("T")
 Outcome = np.ndarray | str  # the pixels, or why there are none
+Render = Callable[[Image.Image], Image.Image]  # from an opened file to an 8-bit picture
 
 
 def fit(image: Image.Image, shape: Shape) -> np.ndarray:
@@ -43,52 +55,54 @@ def as_image(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
 
 
-def decode(path: str | Path, shape: Shape) -> Outcome:
-    # JPEG draft mode would be quicker on large photos, but then a photo and its lossless copy
-    # would give different pixels, and so would a deployed model's camera frames.
+def with_file(path: str | Path, use: Callable[[Image.Image], T]) -> T | str:
+    """What `use` makes of the opened file, or why the file can't be read."""
     try:
         with Image.open(path, formats=FORMATS) as image:
             if prod(image.size) > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            ImageOps.exif_transpose(image, in_place=True)
-            return fit(_as_seen(image), shape)
+            return use(image)
     except Image.DecompressionBombError:
         return f"over the limit of {MAX_PIXELS // 10**6} megapixels"
     except UnidentifiedImageError:
-        return "damaged, or not in a supported format"
+        return _unidentified(path)
     except Exception as error:  # on damaged files Pillow's decoders raise almost any type
         return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
-def _as_seen(image: Image.Image) -> Image.Image:
-    """The picture as a viewer shows it: 8-bit L or RGB, on a white page."""
-    if image.mode == "F":
-        values = np.nan_to_num(np.asarray(image))
-        values *= 255 if values.max() <= 1 else 1
-        return Image.fromarray(values.clip(0, 255).round().astype(np.uint8))
-    if image.mode.startswith("I"):  # 16-bit grey, which Pillow's own conversion turns white
-        values = np.asarray(image)
-        grey = (values.clip(0, 65535) >> 8).astype(np.uint8)
-        grey[values == image.info.get("transparency", -1)] = 255
-        return Image.fromarray(grey)
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode in ("L", "RGB") else image.convert("RGB")
+def _unidentified(path: str | Path) -> str:
+    with open(path, "rb") as file:
+        start = file.read(12)
+    for name, marks in UNSUPPORTED.items():
+        if start[4:].startswith(marks) or (name == "JPEG XL" and start.startswith(b"\xff\n")):
+            return f"a {name} photo: convert it to JPEG or PNG"
+    if start.startswith((b"II*\0", b"MM\0*")):
+        return "a damaged TIFF, or one of 64 bits, colour floats or many channels: use an .npz"
+    return "damaged, or not in a supported format"
+
+
+def decode(path: str | Path, shape: Shape, render: Render) -> Outcome:
+    # JPEG draft mode would be quicker on large photos, but then a photo and its lossless copy
+    # would give different pixels, and so would a deployed model's camera frames.
+    return with_file(path, lambda image: fit(render(image), shape))
 
 
 @contextmanager
-def _quiet_pillow() -> Iterator[None]:
+def quiet_pillow() -> Iterator[None]:
     """Pillow warns of large pictures and odd metadata, neither of which is a fault here."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"PIL\.")
         yield
 
 
-def in_parallel(make: Callable[[int], Outcome], count: int) -> Iterator[Outcome]:
+def in_parallel(make: Callable[[int], T], count: int) -> Iterator[T]:
     """`make(0)`, `make(1)` and so on, working only a few ahead so that memory stays flat."""
     threads = min(cores(), 16)  # Pillow releases the GIL; each thread holds one full-size picture
-    ahead: deque[Future[Outcome]] = deque()
-    with _quiet_pillow(), ThreadPoolExecutor(threads) as pool:
+    ahead: deque[Future[T]] = deque()
+    with quiet_pillow(), ThreadPoolExecutor(threads) as pool:
+        if threads == 1:
+            yield from map(make, range(count))
+            return
         for row in range(count):
             ahead.append(pool.submit(make, row))
             if len(ahead) > 8 * threads:
@@ -96,56 +110,69 @@ def in_parallel(make: Callable[[int], Outcome], count: int) -> Iterator[Outcome]
         yield from (future.result() for future in ahead)
 
 
-def natural_shape(paths: Iterable[str], side: int | None) -> Shape:
-    """The shape that suits these files, from as few of their headers as can settle it."""
-    sizes: set[tuple[int, int]] = set()
-    longest, channels = 1, 1
-    with _quiet_pillow():
-        for path in paths:
-            try:
-                with Image.open(path, formats=FORMATS) as image:
-                    channels = 3 if Image.getmodebase(image.mode) != "L" else channels
-                    longest = max(longest, *image.size)
-                    if longest <= DEFAULT_SIDE:  # small enough to decode for its upright size
-                        sizes.add(ImageOps.exif_transpose(image).size)
-            except Exception:  # decoding will name the file
-                continue
-            if channels == 3 and (side or longest > DEFAULT_SIDE):
-                break
-    if not side and longest <= DEFAULT_SIDE and len(sizes) == 1:
-        width, height = sizes.pop()
-        return height, width, channels
-    side = side or min(longest, DEFAULT_SIDE)
-    return side, side, channels
-
-
 def unreadable(failures: Sequence[str], remedy: str) -> InputError:
     listed = some(failures, 20, "\n  ")
     return InputError(f"can't read {counted(len(failures), 'image')}:\n  {listed}\n{remedy}")
 
 
-def scale_for(paths: Sequence[Path], value_range: Range, format: int = 2) -> Range:
-    return value_range
+def scale_for(paths: Sequence[Path] | Sequence[str], value_range: Range, format: int = 2) -> Render:
+    """How to bring these files to the scale of a model of this run format, judged on a sample.
+
+    Raises InputError if they are plainly on another scale.
+    """
+    trained = (float(value_range[0]), float(value_range[1]))
+    if format == 1 and trained == BYTE_RANGE:
+        return format1.render
+    ranges = {BYTES: BYTE_RANGE} if trained == BYTE_RANGE else {}
+
+    def measure(image: Image.Image) -> tuple[int, np.ndarray] | None:
+        kind = kind_of(image)
+        return None if kind in ranges else (kind, extent(read_values(image)[0]))
+
+    sample = [paths[row] for row in spread(len(paths), SCALE_SAMPLE)]
+    outcomes = in_parallel(lambda row: with_file(sample[row], measure), len(sample))
+    measured = {str(p): o for p, o in zip(sample, outcomes, strict=True) if isinstance(o, tuple)}
+    for kind in {kind for kind, _ in measured.values()}:
+        found = {path: each for path, (its, each) in measured.items() if its == kind}
+        ranges[kind] = file_range(trained, np.concatenate([*found.values()]), kind, min(found))
+    return Scale(trained, ranges)
+
+
+def file_range(
+    trained: Range, found: np.ndarray, kind: int, example: str, *, complete: bool = False
+) -> Range:
+    try:
+        return range_for(trained, found, DTYPES[kind], complete=complete)
+    except InputError as error:
+        raise InputError(f"{example} and its like: {error}") from None
 
 
 def read_at(
-    paths: Sequence[Path], shapes: Sequence[Shape], value_range: Range = BYTE_RANGE
+    paths: Sequence[Path] | Sequence[str],
+    shapes: Sequence[Shape],
+    value_range: Range | Render = BYTE_RANGE,
 ) -> list[np.ndarray]:
-    return [read_images(paths, shape, value_range) for shape in shapes]
+    """`read_images` at each of several shapes, decoding each file once."""
+    render = value_range if callable(value_range) else scale_for(paths, value_range)
+    arrays = [np.empty((len(paths), *shape), np.uint8) for shape in shapes]
+
+    def fill(row: int, image: Image.Image) -> None:
+        picture = render(image)
+        for pixels, shape in zip(arrays, shapes, strict=True):
+            pixels[row] = fit(picture, shape)
+
+    reasons = in_parallel(lambda i: with_file(paths[i], lambda image: fill(i, image)), len(paths))
+    if failures := [f"{path}: {why}" for path, why in zip(paths, reasons, strict=True) if why]:
+        raise unreadable(failures, "Repair, convert or remove them.")
+    return arrays
 
 
-def read_images(paths: Sequence[Path], shape: Shape, value_range: Range = BYTE_RANGE) -> np.ndarray:
+def read_images(
+    paths: Sequence[Path] | Sequence[str], shape: Shape, value_range: Range | Render = BYTE_RANGE
+) -> np.ndarray:
     """These files as a uint8 N×H×W×C array, with exactly the pixels that `load` gives for them.
 
-    Raises InputError naming the files that can't be read.
+    `value_range` is the model's or, to read in batches, `scale_for` all the files. Raises
+    InputError naming the files that can't be read, or that are plainly on another scale.
     """
-    pixels = np.empty((len(paths), *shape), np.uint8)
-    failures = []
-    for row, outcome in enumerate(in_parallel(lambda i: decode(paths[i], shape), len(paths))):
-        if isinstance(outcome, str):
-            failures.append(f"{paths[row]}: {outcome}")
-        else:
-            pixels[row] = outcome
-    if failures:
-        raise unreadable(failures, "Repair, convert or remove them.")
-    return pixels
+    return read_at(paths, [shape], value_range)[0]
