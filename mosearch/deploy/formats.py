@@ -4,80 +4,66 @@ import io
 import logging
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
-from torch import Tensor, nn
 
-from mosearch.learn.batches import Normalise
+from mosearch.deploy.classifier import (
+    INPUT,
+    TOLERANCE,
+    Classifier,
+    FileRunner,
+    Runner,
+    difference,
+    torch_runner,
+)
+from mosearch.deploy.portable import portable
 from mosearch.machine import cores
 
-INPUT, OUTPUT = "pixels", "probabilities"
+__all__ = ["Classifier", "torch_runner"]
 
-Runner = Callable[[np.ndarray], np.ndarray]
-
-
-class Classifier(nn.Module):
-    """From bytes, N×H×W×C, to each class's probability."""
-
-    def __init__(self, normalise: Normalise, network: nn.Module, shape: tuple[int, ...]) -> None:
-        super().__init__()
-        self.normalise, self.network, self.shape = normalise, network, shape
-        self.eval()
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        return self.network(self.normalise(pixels)).softmax(1)
-
-    def example(self, count: int) -> Tensor:
-        return torch.zeros(
-            count, *self.shape, dtype=torch.uint8, device=self.normalise.scale.device
-        )
-
-
-def to_program(classifier: Classifier) -> torch.export.ExportedProgram:
-    # A batch of one would be taken for a constant.
-    batch = {0: torch.export.Dim("batch", min=1)}
-    return torch.export.export(classifier, (classifier.example(2),), dynamic_shapes=(batch,))
+# ONNX Runtime 1.16 reads up to IR 9 and opset 19. The tracer's newest native opset is 17, and
+# torch.export's oldest is 18.
+IR_VERSION, TRACED_OPSET, CAPTURED_OPSET = 8, 17, 18
 
 
 def to_pt2(classifier: Classifier, metadata: Mapping[str, str]) -> bytes:
     file = io.BytesIO()
-    torch.export.save(to_program(classifier), file, extra_files=dict(metadata))
+    torch.export.save(_program(classifier), file, extra_files=dict(metadata))
     return file.getvalue()
+
+
+def pt2_outputs(content: bytes) -> FileRunner:
+    with warnings.catch_warnings(action="ignore"):
+        module = torch.export.load(io.BytesIO(content)).module()
+
+    @torch.inference_mode()
+    def run(pixels: np.ndarray) -> list[np.ndarray]:
+        outputs = module(torch.from_numpy(pixels))
+        return [x.numpy() for x in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+    return run
 
 
 def to_onnx(classifier: Classifier, metadata: Mapping[str, str] = {}) -> bytes:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            to_program(classifier),
-            input_names=[INPUT],
-            output_names=[OUTPUT],
-            dynamic_shapes=({0: "batch"},),
-            verbose=False,
-        )
-    assert program
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with this machine's paths
-    program.model.metadata_props.update(metadata)
-    return program.model_proto.SerializeToString()
+    """The traced graph, which is quick to make and which OpenCV reads, wherever it is right."""
+    with suppress(Exception):  # neither the tracer's errors nor ONNX Runtime's share a base
+        content = _serialised(_traced(classifier), metadata)
+        if difference(onnx_outputs(content), classifier) <= TOLERANCE:
+            return content
+    return _serialised(_captured(classifier), metadata)
 
 
 def sketch_onnx(classifier: Classifier) -> bytes:
-    """Nearly the same graph, by the tracing exporter: some 20 times as quick to make."""
-    file: Any = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            classifier,
-            (classifier.example(1),),
-            file,
-            input_names=[INPUT],
-            dynamic_axes={INPUT: [0]},
-            dynamo=False,
-        )
-    return file.getvalue()
+    """`to_onnx`'s graph without its check, for timing one image."""
+    try:
+        return _serialised(_traced(classifier))
+    except Exception:
+        return _serialised(_captured(classifier))
 
 
 def import_onnxruntime() -> Any:
@@ -87,19 +73,76 @@ def import_onnxruntime() -> Any:
     return onnxruntime
 
 
-def onnx_runner(model: bytes, threads: int | None = None) -> Runner:
+def onnx_outputs(model: bytes, threads: int | None = None) -> FileRunner:
     """Run on `threads` threads: by default, and at most, one for each core that we may use."""
     onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # errors are raised too
     # Left to itself, ONNX Runtime pins a thread to each of the machine's cores, ours or not.
     options.intra_op_num_threads = min(threads or cores(), cores())
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    return lambda pixels: session.run(None, {INPUT: pixels})[0]
+    return lambda pixels: session.run(None, {INPUT: pixels})
 
 
-def torch_runner(module: Callable[[Tensor], Tensor], device: torch.device | str = "cpu") -> Runner:
-    @torch.inference_mode()
-    def run(pixels: np.ndarray) -> np.ndarray:
-        return module(torch.from_numpy(pixels).to(device)).cpu().numpy()
+def onnx_runner(model: bytes, threads: int | None = None) -> Runner:
+    outputs = onnx_outputs(model, threads)
+    return lambda pixels: outputs(pixels)[0]
 
-    return run
+
+def _program(classifier: Classifier) -> torch.export.ExportedProgram:
+    # A batch of one would be taken for a constant.
+    example, batch = classifier.example(2), {0: torch.export.Dim("batch", min=1)}
+    return torch.export.export(classifier.exportable(), (example,), dynamic_shapes=(batch,))
+
+
+def _traced(classifier: Classifier) -> onnx.ModelProto:
+    file: Any = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(
+            portable(classifier.exportable()),
+            (classifier.example(1),),
+            file,
+            input_names=[INPUT],
+            output_names=classifier.output_names,
+            dynamic_axes={name: {0: "batch"} for name in (INPUT, *classifier.output_names)},
+            opset_version=TRACED_OPSET,
+            dynamo=False,
+        )
+    return onnx.load_from_string(file.getvalue())
+
+
+def _captured(classifier: Classifier) -> onnx.ModelProto:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            _program(classifier),
+            input_names=[INPUT],
+            output_names=classifier.output_names,
+            dynamic_shapes=({0: "batch"},),
+            opset_version=CAPTURED_OPSET,
+            verbose=False,
+        )
+    assert program
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    return program.model_proto
+
+
+def _serialised(model: onnx.ModelProto, metadata: Mapping[str, str] = {}) -> bytes:
+    _mend_pooling(model)
+    model.ir_version = IR_VERSION
+    onnx.helper.set_model_props(model, dict(metadata))
+    return model.SerializeToString()
+
+
+def _mend_pooling(model: onnx.ModelProto) -> None:
+    """Without padding, don't count it: ONNX Runtime would count what `ceil_mode` overhangs.
+
+    Version 1.16 does so in float, and later ones in int8.
+    """
+    for node in model.graph.node:
+        if node.op_type == "AveragePool":
+            attributes = {attribute.name: attribute for attribute in node.attribute}
+            padded = "pads" in attributes and any(attributes["pads"].ints)
+            if "count_include_pad" in attributes and not padded:
+                attributes["count_include_pad"].i = 0
