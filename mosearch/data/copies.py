@@ -17,7 +17,7 @@ LOOK_ALIKE_RATIO = 0.26  # a copy's distance over the look-alikes'
 LOOK_ALIKE_RANK = 64  # or half of the image's class; a longer burst passes for look-alikes
 LOOK_ALIKES = 4
 OUTSIDER_RATIO = 0.38  # a copy's distance over that of any image outside its group
-BURST = 12  # a group this large may have outsiders close by: they are frames that were missed
+BURST, DISTINCTIVE = 12, 0.35  # images in a group, and the distance of their look-alikes
 CANDIDATES = 16
 MISSES = 3  # an image's candidates are tried until this many were no copy
 MIN_COSINE = 0.6
@@ -91,7 +91,9 @@ class _Pairs:
         outsider, parted = np.ones(len(self.groups)), self.groups[first] != self.groups[second]
         for rows in (first, second):
             np.minimum.at(outsider, rows[parted], apart[parted])
-        outsider[np.bincount(self.groups)[self.groups] >= BURST] = 1
+        # The outsiders of a long burst of a distinctive scene are just frames that were missed.
+        burst = np.bincount(self.groups)[self.groups] >= BURST
+        outsider[burst & (self.look_alike > DISTINCTIVE)] = 1
         close &= apart + NOISE < OUTSIDER_RATIO * np.minimum(outsider[first], outsider[second])
         return joined(np.arange(len(self.groups)), first[close], second[close])
 
