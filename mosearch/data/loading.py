@@ -57,6 +57,7 @@ def load(
         image_size=image_size,
         longest=longest,
         value_range=value_range,
+        classes=classes or (),
         skip_unreadable=skip_unreadable,
         on_progress=on_progress,
     )

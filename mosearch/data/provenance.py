@@ -66,11 +66,11 @@ def load_labelled(
     `classes`, `shape` and `value_range` are the model's. Classes are matched by name. The source
     may lack some; one that the model doesn't know raises InputError.
     """
-    low, high = value_range
     images = read(
         source,
         shape=shape,
-        value_range=(low, high),
+        value_range=value_range,
+        classes=classes,
         skip_unreadable=skip_unreadable,
         prefer_test=True,
     )

@@ -3,7 +3,8 @@
 "Left out" counts the given validation and test images that aren't scored. "Found" is the share of
 planted copies that join their originals, for each of: JPEG at quality 60, 40% darker, a mirror
 image, and crops to 90% and 80% of the sides. Seconds are CPU time for the near copies and the
-flips, from decoded pixels. Memory is the peak of Python's and numpy's allocations.
+flips, from decoded pixels. Memory is the peak of Python's and numpy's allocations, whose
+tracing is in the seconds.
 
 The magnetic tiles' names don't say which tile a shot is of, so a run of rising exposure numbers
 counts as one. Runs of up to 7 shots show one scene; longer runs show two to four different ones.
@@ -17,10 +18,12 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse.csgraph  # noqa: F401  # or its import would count as the first set's memory
 from PIL import Image
 
-from mosearch.data import Split, load
+from mosearch.data import load
 from mosearch.data.arrays import from_arrays
+from mosearch.data.assembly import subset
 from mosearch.data.collection import TEST, TRAIN, VALIDATION, Collection
 from mosearch.data.grouping import find_groups
 from mosearch.data.mirroring import allowed_flips
@@ -34,7 +37,9 @@ SEEDS = 5
 
 def options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sets", nargs="*", default=[], help="folders or .npz files, as they are")
-    parser.add_argument("--sides", nargs="*", type=int, default=[64, 320], help="to store photos at")
+    parser.add_argument(
+        "--sides", nargs="*", type=int, default=[64, 320], help="to store photos at"
+    )
     parser.add_argument("--tiles", help="the Magnetic Tile Defect repository, as downloaded")
     parser.add_argument("--large", help="an .npz to pad to 100,000 images with transposed ones")
 
@@ -74,7 +79,8 @@ def measure(name: str, images: Collection) -> dict:
     tracemalloc.start()
     start = time.process_time()
     grouping = find_groups(images, None, near_copies=True)
-    flips = allowed_flips(Split(images.pixels, images.rows, images.labels, grouping.groups))
+    train = np.flatnonzero(images.parts == TRAIN)
+    flips = allowed_flips(subset(images, grouping.groups, train))
     seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     parts, sizes = separate(images, grouping, Summary()), np.bincount(grouping.groups)
