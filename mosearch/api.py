@@ -7,23 +7,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mosearch import spaces
-from mosearch.config import Settings, checked, gather
+from mosearch.budget import clock
+from mosearch.config import gather
 from mosearch.errors import InputError
 from mosearch.objectives import COSTS, QUALITIES
 from mosearch.reporting.console import Monitor
 from mosearch.runs import Row, Run
+from mosearch.spaces.table import TableSpace
 
 if TYPE_CHECKING:
     from mosearch.deploy.formats import Classifier
     from mosearch.deploy.models import Models, Prediction
-    from mosearch.pipeline.job import Job
 
 Place = str | PathLike[str]
 Aims = str | Sequence[str | Callable[[Any], float]] | None
 MOVABLE = ("data", "device", "threads", "workers", "scheduler", "stack", "compile", "budget")
 RESERVED = (
     *QUALITIES, *COSTS, "id", "genome", "model", "name", "loss", "likelihood",
-    "balanced_likelihood", "test_acc", "test_balanced_acc",
+    "balanced_likelihood", "input", "backbone", "test_acc", "test_balanced_acc",
 )  # fmt: skip
 
 
@@ -34,6 +35,7 @@ def search(
     out: Place | None = None,
     config: Place | None = None,
     quiet: bool = False,
+    started: float | None = None,
     **settings: Any,
 ) -> Run:
     """Search a space, and train, test and plot the models on its Pareto front.
@@ -45,12 +47,13 @@ def search(
         out: The run's folder, which must not exist yet. By default a new one under `runs/`.
         config: A TOML file of settings.
         quiet: Print no progress.
+        started: The `time.monotonic()` from which a budget counts. By default, now.
         settings: Any setting in docs/settings.md, such as `data="photos"` or `budget="10m"`.
 
     Raises:
         InputError: An option or a file is unusable.
     """
-    return _start("search", space, objectives, out, config, quiet, settings)
+    return _start("search", space, objectives, out, config, quiet, started or clock.now(), settings)
 
 
 def tune(
@@ -60,44 +63,49 @@ def tune(
     out: Place | None = None,
     config: Place | None = None,
     quiet: bool = False,
+    started: float | None = None,
     **settings: Any,
 ) -> Run:
     """Tune the GA's rates with Optuna. The arguments are `search`'s, and `trials`.
 
     The result is in `summary()["tuned"]`, and in `best.toml` for `config`.
     """
-    return _start("tune", space, objectives, out, config, quiet, settings)
+    return _start("tune", space, objectives, out, config, quiet, started or clock.now(), settings)
 
 
-def resume(run: Place, *, objectives: Aims = None, quiet: bool = False, **settings: Any) -> Run:
+def resume(
+    run: Place,
+    *,
+    objectives: Aims = None,
+    quiet: bool = False,
+    started: float | None = None,
+    **settings: Any,
+) -> Run:
     """Finish an interrupted search, tuning or training.
 
     `budget` is a new time for what remains. `data`, and the settings for where work runs, may
     change too. A run with objectives of your own needs those functions again.
     """
-    monitor, opened = Monitor(quiet), Run(Path(run))
+    monitor, opened, started = Monitor(quiet), Run(Path(run)), started or clock.now()
     given = {name: value for name, value in settings.items() if value is not None}
     for name in given.keys() - MOVABLE:
         raise InputError(f"{name} can't change in a resumed run; only {', '.join(MOVABLE)} can")
-    with opened.writing():
+    with opened.writing(), monitor.running():
         if opened.finished:
             monitor.say(f"{opened.path} is already finished.")
         elif spaces.is_table(opened.space):
-            from mosearch.pipeline.tables import TableJob
+            from mosearch.pipeline import tables
 
-            TableJob(opened, monitor).carry_out()
+            tables.carry_out(opened, TableSpace(opened.space), clock.Clock(started), monitor)
         else:
-            from mosearch.pipeline.resuming import reopen
-            from mosearch.workers import open_pool
+            from mosearch.pipeline import commands
 
             # A run may have moved to another machine, so it brings no device or cluster with it.
-            here = {"budget": None, "workers": None, "scheduler": None, "device": "auto"}
-            if opened.config["settings"]["device"] == "cpu":
-                here["device"] = "cpu"
-            s = checked(Settings, opened.config["settings"] | here | given)
-            with open_pool(s) as pool:
-                reopen(opened, s, monitor, _functions(objectives), pool).carry_out()
-        return _reported(opened)
+            device = "cpu" if opened.settings.device == "cpu" else "auto"
+            here = {"budget": None, "workers": None, "scheduler": None, "device": device}
+            s = opened.settings.changed(**here | given)
+            commands.resume(opened, s, started, monitor, _functions(objectives))
+        return _reported(opened, monitor)
 
 
 def train(
@@ -109,6 +117,7 @@ def train(
     out: Place | None = None,
     config: Place | None = None,
     quiet: bool = False,
+    started: float | None = None,
     **settings: Any,
 ) -> Run:
     """Train one network, as a new run with one model.
@@ -119,14 +128,14 @@ def train(
         settings: As for `search`. `epochs` or `budget` sets the length, and `preset="paper"`
             the recipe.
     """
-    monitor = Monitor(quiet)
-    from mosearch.pipeline import sources, training
-    from mosearch.pipeline.job import free_folder
+    monitor, started = Monitor(quiet), started or clock.now()
+    path = Run.free_folder(_path(out), "train")
+    asked = gather(_path(config), settings, {"space": os.fspath(source)})
+    with monitor.running():
+        from mosearch.pipeline import commands, sources
 
-    path, name = free_folder(_path(out), "train"), os.fspath(source)
-    asked = gather(_path(config), settings, {"space": name})
-    found = sources.find(asked, monitor, pick=pick, genome=genome, scratch=scratch)
-    return _carried_out(training.start(found, path, monitor))
+        found = sources.find(asked, monitor, pick=pick, genome=genome, scratch=scratch)
+        return _reported(commands.train(found, path, started, monitor), monitor)
 
 
 def evaluate(
@@ -207,34 +216,32 @@ def _start(
     out: Place | None,
     config: Place | None,
     quiet: bool,
+    started: float,
     given: dict[str, Any],
 ) -> Run:
     monitor, functions = Monitor(quiet), _functions(objectives)
     if objectives and not isinstance(objectives, str):
         objectives = [getattr(objective, "__name__", objective) for objective in objectives]
     settings = gather(_path(config), given | {"space": os.fspath(space), "objectives": objectives})
-    from mosearch.pipeline.job import free_folder
+    path = Run.free_folder(_path(out), settings.space if command == "search" else command)
+    with monitor.running():
+        if not spaces.is_table(settings.space):
+            from mosearch.pipeline import commands
 
-    path = free_folder(_path(out), settings.space if command == "search" else command)
-    if spaces.is_table(settings.space):
+            run = commands.search(command, settings, path, started, monitor, functions)
+            return _reported(run, monitor)
         from mosearch.pipeline import tables
 
-        return _carried_out(tables.start(command, settings, path, monitor))
-    from mosearch.pipeline import planning
-    from mosearch.workers import open_pool
-
-    with open_pool(settings) as pool:
-        return _carried_out(planning.start(command, settings, path, monitor, functions, pool))
-
-
-def _carried_out(job: "Job") -> Run:
-    with job.run.writing():
-        job.carry_out()
-        return _reported(job.run)
+        table = TableSpace(settings.space)
+        run = tables.start(command, settings, path, table)
+        with run.writing():
+            tables.carry_out(run, table, clock.Clock(started), monitor)
+        return _reported(run, monitor)
 
 
-def _reported(run: Run) -> Run:
+def _reported(run: Run, monitor: Monitor) -> Run:
     if run.front() and not run.page_file.exists():
+        monitor.show("writing the report")
         report(run)
     return run
 

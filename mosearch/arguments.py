@@ -18,7 +18,7 @@ OPTIONS = {
     "--algorithm": ("NAME", "ga, nsga2, surrogate or random"),
     "--fitness": ("NAME", "shared, baseline, parent or scratch"),
     "--weights": ("NAME_OR_FILE", "start from ImageNet weights, such as timm/densenet121.tv_in1k"),
-    "--image-size": ("N", "resize images to N×N"),
+    "--image-size": ("N|HxW", "resize images to N×N, or to H×W"),
     "--population": ("N", "genomes in a generation (default: 20)"),
     "--seed": ("N", "default: 0"),
     "--device": ("D", "such as cpu or cuda:1 (default: CUDA if present)"),
@@ -29,7 +29,7 @@ OPTIONS = {
     "--set": ("KEY=VALUE", "any other setting; repeatable"),
     "--pick": ("best|knee|ID", "which model (default: best)"),
 }  # fmt: skip
-REPEATABLE = ("--limit", "--set")
+REPEATABLE = ("--limit", "--weights", "--set")
 SEARCH = [name for name in OPTIONS if name != "--pick"]
 TRAIN = [
     "--pick",

@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import sys
+import time
 import tomllib
 from collections.abc import Sequence
 from typing import Any
@@ -13,19 +14,21 @@ import mosearch
 from mosearch.arguments import parser
 from mosearch.errors import InputError
 
-NOT_SETTINGS = {"out", "config", "quiet", "pick", "genome", "scratch", "source", "run"}
+NOT_SETTINGS = {"out", "config", "quiet", "pick", "genome", "scratch", "source", "run", "started"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # class and file names may be in any script
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     atexit.register(gc.freeze)  # Python's last collection would walk all of torch's objects
+    # A budget counts from the start of the process, which has waited for nothing so far.
+    started = time.monotonic() - (time.process_time() if argv is None else 0)
     try:
         given = vars(parser().parse_args(argv))
         settings = dict(map(_setting, given.pop("set", [])))
         for name in settings.keys() & NOT_SETTINGS:
             raise InputError(f"unknown setting {name!r} in --set: see the command's --help")
-        _run(given.pop("command"), settings | given)
+        _run(given.pop("command"), settings | given, started)
     except InputError as error:
         print(f"mosearch: {error}", file=sys.stderr)
         return 2
@@ -53,7 +56,7 @@ def _setting(text: str) -> tuple[str, Any]:
     return name, value
 
 
-def _run(command: str, given: dict[str, Any]) -> None:
+def _run(command: str, given: dict[str, Any], started: float) -> None:
     from mosearch.reporting import tables
     from mosearch.spaces import BUILT_IN
 
@@ -66,7 +69,7 @@ def _run(command: str, given: dict[str, Any]) -> None:
     elif command in ("evaluate", "export"):
         tables.print_rows([tables.shown(row) for row in getattr(mosearch, command)(**given)])
     else:
-        tables.print_results(getattr(mosearch, command)(**given))
+        tables.print_results(getattr(mosearch, command)(started=started, **given))
 
 
 def _predict(given: dict[str, Any]) -> None:

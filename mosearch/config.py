@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from mosearch.errors import InputError, unknown
 from mosearch.family import SIZES
-from mosearch.objectives import COSTS, QUALITIES, Objectives
+from mosearch.objectives import COSTS, QUALITIES, SPELLINGS, Objectives
 
 Model = TypeVar("Model", bound=BaseModel)
 NUMBER = r"\d+\.?\d*(?:e[-+]?\d+)?|\.\d+"
@@ -30,7 +30,26 @@ def _seconds(value: Any) -> Any:
 
 
 def _names(value: Any) -> Any:
-    return [name.strip().lower() for name in value.split(",")] if isinstance(value, str) else value
+    names = [n.strip().lower() for n in value.split(",")] if isinstance(value, str) else value
+    return [SPELLINGS.get(n, n) for n in names] if isinstance(names, list | tuple) else names
+
+
+def _size(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if not re.fullmatch(r"\s*\d+\s*([x×]\s*\d+\s*)?", value.lower()):
+        raise ValueError("give a side, or a height and a width, such as 224 or 192x256")
+    sides = tuple(map(int, re.findall(r"\d+", value)))
+    return sides if len(sides) == 2 else sides[0]
+
+
+def _sources(value: Any) -> Any:
+    return [value] if isinstance(value, str | Path) else value or ()
+
+
+def _share(value: Any) -> Any:
+    percent = isinstance(value, str) and value.strip().endswith("%")
+    return float(value.strip()[:-1]) / 100 if percent else value
 
 
 def _limits(value: Any) -> Any:
@@ -66,7 +85,7 @@ Text = Annotated[
 
 
 class Settings(BaseModel):
-    """Everything that decides a run. None leaves a setting to the space, the data or the budget."""
+    """What the user asked for. None leaves a setting open; `Spec` has what it became."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
@@ -76,13 +95,14 @@ class Settings(BaseModel):
     options: dict[str, Any] = {}  # the space's own
     size: Annotated[int, Field(ge=0, lt=SIZES)] | None = None
     shapes: bool | None = None
-    weights: Text | None = None
+    weights: Annotated[tuple[Text, ...], BeforeValidator(_sources)] = ()
     preset: Literal["paper"] | None = None
 
     data: Text = "digits"
-    image_size: Count | None = None
+    image_size: Annotated[Count | tuple[Count, Count], BeforeValidator(_size)] | None = None
     validation: float | None = None
     group: str | None = None
+    near_copies: bool = True
     skip_unreadable: bool = False
     max_train: Count | None = None
     split_seed: Seed = 0
@@ -90,6 +110,10 @@ class Settings(BaseModel):
     objectives: Names = ()
     limit: Annotated[dict[str, Positive], BeforeValidator(_limits)] = {}
     runtime: Literal["onnx", "torch"] = "onnx"
+    latency_threads: Annotated[int, Field(ge=1, le=1024)] = 1
+    normal: str | None = None
+    recall: Annotated[float, BeforeValidator(_share), Field(gt=0, lt=1)] | None = None
+    pictures: bool = True
 
     budget: Annotated[Positive, BeforeValidator(_seconds)] | None = None
     generations: Annotated[int, Field(ge=0, le=10**6)] | None = None
@@ -103,7 +127,7 @@ class Settings(BaseModel):
     p_m: Chance | None = None
     pb_m: Chance | None = None
 
-    fitness: Literal["shared", "baseline", "parent", "scratch"] | None = None
+    fitness: str | None = None
     base_epochs: Positive | None = None
     candidate_epochs: Positive | None = None
     epochs: Annotated[float, Field(ge=0)] | None = None
@@ -132,16 +156,25 @@ class Settings(BaseModel):
     def changed(self, **changes: Any) -> "Settings":
         return checked(Settings, self.model_dump() | changes)
 
-    def filled(self, **defaults: Any) -> "Settings":
-        """With these values wherever a setting was left open."""
-        return self.changed(**{k: v for k, v in defaults.items() if getattr(self, k) is None})
+    @property
+    def fixed(self) -> tuple[str, ...]:
+        """The counts of a plan that the user set, which a budget must leave as they are."""
+        given = {
+            "base_steps": self.base_epochs,
+            "evaluations": self.generations if self.evaluations is None else self.evaluations,
+            "candidate_steps": self.candidate_epochs,
+            "score_images": self.score_images or self.preset,
+            "finalists": self.finalists,
+            "final_steps": self.epochs,
+        }
+        return tuple(name for name, value in given.items() if value is not None)
 
-    def aim(self, default_quality: str = "acc") -> Objectives:
+    def objectives_with(self, default_quality: str) -> Objectives:
         """The objectives, with the quality first whether or not the user named one."""
         names = list(dict.fromkeys(self.objectives))
         qualities = [name for name in names if name in QUALITIES] or [default_quality]
         if len(qualities) > 1:
-            raise InputError("acc and balanced_acc measure the same thing: choose one objective")
+            raise InputError(f"{' and '.join(qualities)} are both qualities: choose one objective")
         return Objectives(qualities[0], tuple(n for n in names if n not in QUALITIES), self.limit)
 
 

@@ -22,18 +22,18 @@ class Options(BaseModel):
 
 
 @dataclass(frozen=True)
-class Brief:
+class SpaceConfig:
     """What a space is made for."""
 
     shape: tuple[int, int, int]  # height, width, channels
     classes: int
     shaped: bool = False  # costs matter, so widths and depths are genes too
     size: int = 0  # below SIZES; decides the options that the user left open
-    image_size: int | None = None  # as the user asked
+    side: int = 0  # the longer side that the user asked for, if they did
 
 
 @dataclass(frozen=True)
-class Protocol:
+class Paper:
     """A paper's search: its settings, and how each stage trains."""
 
     settings: Mapping[str, Any]
@@ -55,13 +55,12 @@ class NamedModel:
 
 @dataclass(frozen=True)
 class Family:
-    make: Callable[[Brief, Any], NetworkSpace]
+    make: Callable[[SpaceConfig, Any], NetworkSpace]
     options: type[Options] = Options
-    sized: bool = False  # whether `Brief.size` matters
+    sized: bool = False  # whether `SpaceConfig.size` matters
     ga: Mapping[str, Any] = field(default_factory=dict)  # departures from `GaSettings`
-    paper: Protocol | None = None
+    paper: Paper | None = None
     models: Mapping[str, NamedModel] = field(default_factory=dict)
     # From a published network's weights to our options for it and the weights under our names.
     adopt: "Callable[[dict[str, Tensor]], tuple[dict[str, Any], dict[str, Tensor]]] | None" = None
-    suggested_weights: str | None = None
     published_rate: float = 0.0  # Adam's, for fine-tuning them

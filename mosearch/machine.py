@@ -1,5 +1,6 @@
 """What a measurement was made on."""
 
+import math
 import os
 import platform
 import re
@@ -11,6 +12,13 @@ def cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def memory() -> float:
+    """The machine's memory, in bytes, where the system tells."""
+    if hasattr(os, "sysconf"):
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return math.inf
 
 
 def processor() -> str:

@@ -39,7 +39,7 @@ class Objectives:
         """The costs that are objectives or have a limit."""
         return tuple(dict.fromkeys((*self.costs, *self.limits)))
 
-    def steadied(self) -> "Objectives":
+    def by_likelihood(self) -> "Objectives":
         """With likelihood for accuracy, which on few images ranks networks with less noise."""
         return replace(self, quality=self.quality.replace("acc", "likelihood"))
 

@@ -33,3 +33,10 @@ class Recipe:
         if self.schedule is None:
             return min(1.0, (done + 0.005) / 0.03, (1 - done) / 0.8)
         return [1.0, *(factor for start, factor in self.schedule if done >= start)][-1]
+
+
+@dataclass(frozen=True)
+class Recipes:
+    base: Recipe
+    candidate: Recipe
+    final: Recipe

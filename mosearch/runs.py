@@ -2,25 +2,34 @@
 
 import csv
 import io
+import itertools
 import json
 import os
 import shutil
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from mosearch import pareto
+from mosearch import picking
+from mosearch.budget.plan import Plan
+from mosearch.config import Settings, checked
 from mosearch.errors import InputError
+from mosearch.evolve.settings import TUNABLE, GaSettings
 from mosearch.files import write_atomically, writing_to
 from mosearch.objectives import Metrics, Objectives
+from mosearch.recipe import Recipe, Recipes
+from mosearch.spec import SearchSpec, SpaceSpec, Spec, longer_side
 
-FORMAT = 1
-LOCK = ".lock"
+FORMAT = 2
+LOCK, MANIFEST = ".lock", "manifest.npz"
+LIBRARIES = ("mosearch", "numpy", "optuna", "pymoo", "torch")
 
 Row = dict[str, Any]
 
@@ -30,7 +39,7 @@ class Trial:
     """One evaluation. `steps` of training and `images` of validation are its fidelity."""
 
     genome: str
-    stage: str  # cost, search, recheck or final
+    stage: str  # cost, timing, search, recheck or final
     steps: int = 0
     images: int = 0
     seed: int = 0
@@ -53,15 +62,16 @@ class Run:
         if not (self.path / "config.json").is_file():
             raise InputError(f"{self.path} is not a run: it has no config.json")
         self.config: dict[str, Any] = self._read_json("config.json")
-        version = self.config.get("format") if isinstance(self.config, dict) else None
-        if not isinstance(version, int):
+        found = self.config.get("format") if isinstance(self.config, dict) else None
+        if not isinstance(found, int):
             raise InputError(f"{self.path} is not a run: its config.json has no format version")
-        if version > FORMAT:
+        if found > FORMAT:
             raise InputError(
-                f"{self.path} has format {version}, and this mosearch reads up to {FORMAT}: "
+                f"{self.path} has format {found}, and this mosearch reads up to {FORMAT}: "
                 "upgrade mosearch"
             )
-        self._intact_bytes = 0
+        self.format = found
+        self._by_key: dict[tuple, Trial] = {}
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -69,13 +79,23 @@ class Run:
     def __fspath__(self) -> str:
         return str(self.path)
 
+    @classmethod
+    def free_folder(cls, out: Path | None, name: str) -> Path:
+        """Where a new run goes: `out`, which must be free, or a new folder under runs/."""
+        if out is not None:
+            cls.check_free(out)
+            return out
+        stem = f"{Path(name).stem}-{time.strftime('%Y%m%d-%H%M%S')}"
+        paths = (Path("runs", f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
+        return next(path for path in paths if not path.exists())
+
     @staticmethod
     def check_free(path: Path) -> None:
-        """Refuse a path that holds anything but the leavings of a start that was cut short."""
-        leavings = (LOCK, "space.*", "*.partial") if os.path.exists(path / LOCK) else ()
+        """Refuse a path that holds anything but the leftovers of a start that was cut short."""
+        leftovers = (LOCK, MANIFEST, "space.*", "*.partial") if os.path.exists(path / LOCK) else ()
         with writing_to(path):
             if path.is_file() or (
-                path.exists() and any(not any(map(p.match, leavings)) for p in path.iterdir())
+                path.exists() and any(not any(map(p.match, leftovers)) for p in path.iterdir())
             ):
                 raise InputError(
                     f"{path} already exists: choose another --out, or continue a run there with "
@@ -83,14 +103,40 @@ class Run:
                 )
 
     @classmethod
-    def create(cls, path: Path, config: dict[str, Any], space: Path | None = None) -> "Run":
-        """Start a run, with a copy of the user's `space` file if there is one."""
+    def create(
+        cls,
+        path: Path,
+        command: str,
+        settings: Settings,
+        spec: Spec | SearchSpec,
+        plan: Plan,
+        hardware: str,
+        data: dict[str, Any] | None = None,
+        manifest: bytes | None = None,
+    ) -> "Run":
+        """Start a run, with a copy of the user's space or table if there is one."""
+        search = spec.search if isinstance(spec, Spec) else spec
+        ga = asdict(search.ga)
+        resolved = settings.model_dump() | {name: ga.pop(name) for name in TUNABLE}
+        resolved |= {"objectives": search.objectives.names, "algorithm": search.algorithm}
+        config: Row = {"format": FORMAT, "command": command, "settings": resolved, "ga": ga}
+        config |= {"data": data, "plan": asdict(plan), "within_limits": search.start or None}
+        config |= {"versions": {name: version(name) for name in LIBRARIES}, "hardware": hardware}
+        source = Path(settings.space)
+        if isinstance(spec, Spec):
+            space, source = spec.space, Path(spec.space.name)
+            resolved |= {"options": space.options, "size": space.size, "shapes": space.shapes}
+            resolved |= {"weights": space.weights, "fitness": spec.fitness, "relay": spec.relay}
+            origin = dict(zip(("run", "model"), spec.origin, strict=False)) or None
+            config |= {"recipes": asdict(spec.recipes), "genome": spec.genome, "origin": origin}
         cls.check_free(path)
         with _locked(path):
             cls.check_free(path)
-            if space:
-                write_atomically(path / f"space{space.suffix}", space.read_bytes())
-            _write_json(path / "config.json", {"format": FORMAT, **config})
+            if source.suffix:
+                write_atomically(path / f"space{source.suffix}", source.read_bytes())
+            if manifest:
+                write_atomically(path / MANIFEST, manifest)
+            _write_json(path / "config.json", config)
         return cls(path)
 
     @contextmanager
@@ -102,13 +148,36 @@ class Run:
                 partial.unlink()
             self.__dict__.pop("trials", None)
             self._by_key = {trial.key: trial for trial in self.trials}
-            with writing_to(self.path), (self.path / "trials.jsonl").open("ab") as log:
-                log.truncate(self._intact_bytes)
+            with writing_to(self.path), (self.path / "trials.jsonl").open("ab+") as log:
+                log.seek(0)
+                log.truncate(log.read().rfind(b"\n") + 1)
             yield
 
-    def update(self, **sections: Any) -> None:
+    def _update(self, **sections: Any) -> None:
         self.config |= sections
         _write_json(self.path / "config.json", self.config)
+
+    @property
+    def command(self) -> str:
+        return self.config["command"]
+
+    @property
+    def settings(self) -> Settings:
+        """What the user asked for, with what it was resolved to filled in."""
+        return checked(Settings, self.config["settings"])
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """As `Dataset.describe` gave it. Empty for a table."""
+        return self.config["data"] or {}
+
+    @property
+    def hardware(self) -> str:
+        return self.config["hardware"]
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return self.config["versions"]
 
     @property
     def objectives(self) -> Objectives:
@@ -116,15 +185,66 @@ class Run:
         quality, *costs = settings["objectives"]
         return Objectives(quality, tuple(costs), settings["limit"])
 
+    @property
+    def search_spec(self) -> SearchSpec:
+        s, start = self.config["settings"], self.config.get("within_limits") or ""
+        ga = GaSettings(**self.config["ga"] | {name: s[name] for name in TUNABLE})
+        return SearchSpec(self.objectives, s["algorithm"], ga, s["seed"], start)
+
+    @property
+    def spec(self) -> Spec:
+        """Of a run over networks."""
+        s, config = self.settings, self.config
+        side = longer_side(s.image_size)
+        return Spec(
+            self.command,
+            self.search_spec,
+            SpaceSpec(self.space, s.options, s.size or 0, bool(s.shapes), side, s.weights),
+            s.fitness or "",
+            bool(s.relay),
+            Recipes(**{stage: Recipe(**values) for stage, values in config["recipes"].items()}),
+            config.get("genome", ""),
+            tuple((config.get("origin") or {}).values()),
+        )
+
+    @property
+    def plan(self) -> Plan:
+        s = self.settings
+        return Plan(**{"evaluations": s.evaluations, "fixed": s.fixed} | self.config["plan"])
+
+    def replan(self, plan: Plan) -> None:
+        self._update(plan=asdict(plan))
+
+    @property
+    def budget_left(self) -> float | None:
+        """The seconds that a resume may take. None where the plan's counts decide."""
+        return self.config.get("budget_left")
+
+    def save_budget(self, left: float) -> None:
+        self._update(budget_left=round(left, 2))
+
+    def move_data(self, source: str) -> None:
+        self._update(
+            settings=self.config["settings"] | {"data": source},
+            data=self.data | {"source": source},
+        )
+
+    def manifest(self) -> bytes | None:
+        """The record of the images in each split. Format 1 has none."""
+        path = self.path / MANIFEST
+        return path.read_bytes() if path.exists() else None
+
     @cached_property
     def trials(self) -> list[Trial]:
         path = self.path / "trials.jsonl"
         log = path.read_bytes() if path.exists() else b""
-        self._intact_bytes = log.rfind(b"\n") + 1
         trials = []
-        for number, line in enumerate(log[: self._intact_bytes].splitlines(), 1):
+        for number, line in enumerate(log.split(b"\n")[:-1], 1):
             try:
-                trials.append(Trial(**json.loads(line)))
+                trial = Trial(**json.loads(line))
+                if trial.stage == "cost" and trial.steps:  # as format 1 marks a finalist's timing
+                    trial = replace(trial, stage="timing", steps=0)
+                trials.append(trial)
             except (ValueError, TypeError) as error:
                 raise InputError(
                     f"line {number} of {path} is damaged ({error}): restore the file, or cut it "
@@ -154,6 +274,13 @@ class Run:
 
     def weights_file(self, model: int) -> Path:
         return self.path / "models" / f"{model}.safetensors"
+
+    def model_file(self, model: int, name: str) -> Path:
+        """A further file of a model's, such as `results.npz`."""
+        return self.path / "models" / f"{model}.{name}"
+
+    def write_model_file(self, model: int, name: str, content: bytes) -> None:
+        write_atomically(self.model_file(model, name), content)
 
     def picture_file(self, name: str, suffix: str = "png") -> Path:
         return self.path / f"{name}.{suffix}"
@@ -192,7 +319,14 @@ class Run:
             raise InputError(f"{self.path} is not finished: continue it with `mosearch resume`")
         return self._read_json("summary.json")
 
-    def finish(self, front: Sequence[Row], **summary: Any) -> None:
+    def finish(
+        self,
+        seconds: dict[str, float],
+        front: Sequence[Row] = (),
+        baseline: Row | None = None,
+        generations: Sequence[dict[str, float]] = (),
+        tuned: dict[str, Any] | None = None,
+    ) -> None:
         """Write the results. summary.json comes last, and marks the run as finished."""
         if front:
             text = io.StringIO()
@@ -200,24 +334,37 @@ class Run:
             writer.writeheader()
             writer.writerows(front)
             write_atomically(self.path / "front.csv", text.getvalue().encode())
-        _write_json(self.path / "summary.json", {"front": list(front), **summary})
+        summary: Row = {"front": front, "baseline": baseline, "generations": generations}
+        summary |= {"seconds": seconds} | ({"tuned": tuned} if tuned else {})
+        _write_json(self.path / "summary.json", summary)
         shutil.rmtree(self.path / "work", ignore_errors=True)
+
+    @property
+    def baseline(self) -> Row | None:
+        return self.summary().get("baseline")
+
+    @property
+    def generations(self) -> list[dict[str, float]]:
+        return self.summary().get("generations", [])
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        return self.summary().get("seconds", {})
+
+    @property
+    def tuned(self) -> dict[str, Any] | None:
+        return self.summary().get("tuned")
 
     def front(self) -> list[Row]:
         """The rows of front.csv, cheapest first."""
         return self.summary()["front"]
 
     def pick(self, pick: str | int = "best") -> Row:
-        """One row of the front: `best`, `knee` or an id."""
+        """One row of the front: `best`, `knee`, an id or a limit."""
         rows = self.front()
         if not rows:
             raise InputError(f"{self.path} has no front to pick from")
-        points = self.objectives.points(rows)
-        named = {"best": rows[points[:, 0].argmin()], "knee": rows[pareto.knee(points)]}
-        named |= {str(row["id"]): row for row in rows}
-        if str(pick) not in named:
-            raise InputError(f"no model {pick!r} in {self.path}: pick {', '.join(named)}")
-        return named[str(pick)]
+        return picking.pick(rows, self.objectives, pick)
 
     def _read_json(self, name: str) -> Any:
         try:

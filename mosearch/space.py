@@ -29,6 +29,15 @@ class Gene:
         return not self.ordered and len(self.choices) > 2
 
 
+@dataclass(frozen=True)
+class Preprocessing:
+    """A network's images: height, width and channels, and each channel's scale from 0 to 255."""
+
+    shape: tuple[int, int, int]
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
 class Space:
     """A set of genomes."""
 
@@ -79,7 +88,7 @@ class NetworkSpace(Space):
             many can run as one stack.
         modules_only: Every product is a convolution or linear module's, so thop sees them all.
         named: Genomes that `parse` knows by name.
-        settled: The options that make this same space again, whatever the defaults become.
+        resolved_options: The options that make this same space again, whatever the defaults become.
         description: One line for the run's plan.
     """
 
@@ -93,7 +102,7 @@ class NetworkSpace(Space):
     def __init__(self, genes: Sequence[Gene]) -> None:
         super().__init__(genes)
         self.named: dict[str, Genome] = {}
-        self.settled: dict[str, Any] = {}
+        self.resolved_options: dict[str, Any] = {}
 
     def build(self, genome: Genome) -> "nn.Module":
         """A new network from standardised N×C×H×W images to class scores."""
@@ -102,6 +111,14 @@ class NetworkSpace(Space):
     def accelerate(self, network: "nn.Module") -> "nn.Module":
         """Turn a built network into a faster one with the same weights, names and results."""
         return network
+
+    def input_size(self, genome: Genome) -> tuple[int, int] | None:
+        """The height and width that the network resizes its images to, if it does."""
+        return None
+
+    def preprocessing(self, genome: Genome) -> Preprocessing | None:
+        """What the network's images must be like, if not as the data's own."""
+        return None
 
     def columns(self, genome: Genome) -> dict[str, list[int]]:
         """By module name, which of the largest network's input channels the module keeps."""
@@ -114,6 +131,9 @@ class NetworkSpace(Space):
         others = rng.integers(sizes) if rng else 0
         chosen = np.where([gene.ordered for gene in self.genes], ordered, others)
         return self.repair(tuple(chosen.astype(int).tolist()))
+
+    def smallest(self) -> Genome:
+        return (self.starts() or [self.at_level(0)])[0]
 
     def sample(self, rng: np.random.Generator) -> Genome:
         """A genome for shared weights to train on. Unlike uniform ones, these span all costs."""

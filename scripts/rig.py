@@ -12,15 +12,13 @@ from matplotlib.figure import Figure
 
 from mosearch import data as images
 from mosearch import spaces
-from mosearch.family import Brief
-from mosearch.learn.batches import Batches
+from mosearch.family import SpaceConfig
+from mosearch.learn.costs import count_flops, count_params
 from mosearch.learn.device import choose_device
 from mosearch.learn.loop import train
 from mosearch.learn.scoring import score
 from mosearch.learn.trainer import Task, Trainer
-from mosearch.objectives import Objectives, show
-from mosearch.pipeline.costing import Costing
-from mosearch.pipeline.pacing import candidate_pace
+from mosearch.objectives import show
 from mosearch.recipe import Recipe
 from mosearch.space import Gene, NetworkSpace
 from mosearch.spaces.kernels import swap_in_kernels
@@ -52,8 +50,8 @@ def _take_cores(shares):
 
 def trainer_for(space, data, device="auto", shaped=False, size=0, **options):
     family = spaces.family(space)
-    brief = Brief(data.shape, len(data.classes), shaped, size)
-    return Trainer(family.make(brief, family.options(**options)), data, choose_device(device))
+    config = SpaceConfig(data.shape, len(data.classes), shaped, size)
+    return Trainer(family.make(config, family.options(**options)), data, choose_device(device))
 
 
 def noise():
@@ -88,14 +86,18 @@ class Listed(NetworkSpace):
         return network
 
 
+def counted(trainer, genome):
+    network, (height, width, channels) = trainer.space.build(genome), trainer.data.shape
+    image = torch.zeros(1, channels, height, width)
+    return {"params": count_params(network), "flops": count_flops(network, image)}
+
+
 def tested(trainer, test, task):
     """A row like front.csv's for one task."""
     outcome = trainer.evaluate(task)
     network = trainer.network(task.genome, start=outcome.weights)
-    accuracy = score(network, Batches(test, trainer.normalise, trainer.device), exact=True).metrics[
-        "acc"
-    ]
-    costs = Costing(trainer, Objectives(), "torch", {}).counted(task.genome)
+    accuracy = score(network, trainer.batches(test), exact=True).metrics["acc"]
+    costs = counted(trainer, task.genome)
     return outcome.metrics | costs | {"test_acc": accuracy, "seconds": outcome.seconds}
 
 
@@ -106,8 +108,9 @@ def train_each(builders, data, test, device, seed, deadline):
         Recipe(flip=data.flips),
     )
     genomes = [(number,) for number in range(len(builders))]
-    pace = candidate_pace(Costing(trainer, Objectives(), "torch", {}), genomes, recipe)
-    steps = int(((deadline - time.perf_counter()) / len(genomes) - pace.finalist) / pace.step)
+    paces = [trainer.pace(genome, 0, recipe) for genome in genomes]
+    scoring = sum(pace.image for pace in paces) * (1024 + len(data.validation) + len(test))
+    steps = int((deadline - time.perf_counter() - scoring) / sum(pace.step for pace in paces))
     return [
         tested(trainer, test, Task(g, recipe, steps, len(data.validation), seed, final=True))
         for g in genomes

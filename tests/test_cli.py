@@ -114,6 +114,8 @@ def imports(path):
         ("spaces", "pymoo evolve learn reporting pipeline runs"),
         ("data", "torch evolve learn spaces reporting pipeline runs"),
         ("reporting", "torch evolve learn spaces pipeline"),
+        ("budget", "torch learn spaces data reporting pipeline runs"),
+        ("deploy", "pymoo evolve pipeline"),
         ("pipeline", "spaces.gadnet spaces.hdam api cli"),
     ],
 )

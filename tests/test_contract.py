@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 from mosearch import spaces
-from mosearch.family import SIZES, Brief
-from mosearch.learn import sharing
+from mosearch.family import SIZES, SpaceConfig
+from mosearch.learn import supernet
 from mosearch.learn.costs import count_flops
 from mosearch.spaces.table import TableSpace
 
@@ -48,7 +48,7 @@ seeds = st.integers(0, 10_000)
 def make(case):
     name, shaped, options = CASES[case]
     family = spaces.family(name)
-    return family.make(Brief(SHAPE, 5, shaped), family.options(**options))
+    return family.make(SpaceConfig(SHAPE, 5, shaped), family.options(**options))
 
 
 @pytest.fixture(scope="module", params=CASES)
@@ -108,7 +108,7 @@ def test_weights_handed_back_are_inherited_again(space, seed):
         space.build(space.largest).state_dict(),
         space.build(genome),
     )
-    sharing.inherit(heir, space, genome, sharing.handed_back(own, space, genome, shared))
+    supernet.inherit(heir, space, genome, supernet.merged(own, space, genome, shared))
     torch.testing.assert_close(heir.state_dict(), own)
 
 
@@ -150,9 +150,10 @@ def test_a_space_can_be_sent_to_a_worker_and_drawn(space):
 @pytest.mark.parametrize("shaped", [False, True])
 def test_settled_options_make_the_same_space_whatever_the_size(name, shaped):
     family = spaces.family(name)
-    first = family.make(Brief(SHAPE, 5, shaped, 2), family.options())
+    first = family.make(SpaceConfig(SHAPE, 5, shaped, 2), family.options())
     again = family.make(
-        Brief(SHAPE, 5, shaped, SIZES - 1), family.options(**json.loads(json.dumps(first.settled)))
+        SpaceConfig(SHAPE, 5, shaped, SIZES - 1),
+        family.options(**json.loads(json.dumps(first.resolved_options))),
     )
     assert again.genes == first.genes
     assert str(again.build(again.largest)) == str(first.build(first.largest))
@@ -184,7 +185,7 @@ def test_settled_options_make_the_same_space_whatever_the_size(name, shaped):
 def test_a_stored_genome_keeps_its_meaning(name, options, expected):
     """Stored models are rebuilt from their options and genome. A change here needs a migration."""
     family = spaces.family(name)
-    space = family.make(Brief((32, 32, 3), 10, True), family.options(**options))
+    space = family.make(SpaceConfig((32, 32, 3), 10, True), family.options(**options))
     network = space.build(drawn(space, 3))
     shapes = [(key, list(tensor.shape)) for key, tensor in network.state_dict().items()]
     assert (
@@ -198,7 +199,7 @@ def test_a_stored_genome_keeps_its_meaning(name, options, expected):
 def test_networks_adapt_to_any_image_size(name, shape):
     family = spaces.family(name)
     for shaped in False, True:
-        settled = family.make(Brief(shape, 2, shaped), family.options()).settled
-        space = family.make(Brief(shape, 2, shaped), family.options(**settled))
+        settled = family.make(SpaceConfig(shape, 2, shaped), family.options()).resolved_options
+        space = family.make(SpaceConfig(shape, 2, shaped), family.options(**settled))
         network = space.accelerate(space.build(space.at_level(0.5)))
         assert network(torch.randn(2, shape[2], *shape[:2])).shape == (2, 2)

@@ -177,13 +177,13 @@ def test_each_named_model_takes_a_training_step_and_exports(name, tmp_path):
 
 
 def test_a_new_budget_keeps_the_training_done_so_far(finished, tmp_path, monkeypatch):
-    def interrupt(monitor, done):
-        if done > 0.1:
+    def interrupt(monitor, stage, share=0, *rest):
+        if stage == "final" and share > 0.1:
             raise KeyboardInterrupt
 
     monkeypatch.setattr("mosearch.learn.loop.CHECKPOINT_SECONDS", 0)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("mosearch.reporting.console.Monitor.advance", interrupt)
+        patch.setattr("mosearch.reporting.console.Monitor.show", interrupt)
         patch.setattr("mosearch.learn.loop.CHECKPOINT_SHARE", 1e9)
         mosearch.train(finished, scratch=True, out=tmp_path / "run")
     assert mosearch.resume(tmp_path / "run", budget="0.1s").pick()["test_acc"] > 60

@@ -71,7 +71,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         del small["size"], small["max_train"]
         if start:  # a pick keeps from its run whatever is not given
             return config.gather(file, {**given, "budget": None, "epochs": 1}, start)
-        return settings.changed(**small).filled(size=0)
+        return settings.changed(**small, size=settings.size or 0)
 
     monkeypatch.setattr("mosearch.api.gather", shrunk)
     for language, code in BLOCK.findall(text(page)):

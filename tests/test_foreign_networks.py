@@ -8,7 +8,7 @@ from timm.layers import BatchNormAct2d
 from torch import nn
 
 from mosearch import InputError, spaces
-from mosearch.family import Brief
+from mosearch.family import SpaceConfig
 from mosearch.learn.batches import Normalise
 from mosearch.learn.costs import count_flops
 
@@ -59,7 +59,7 @@ def test_an_imported_model_gets_the_layout_that_it_needs(
         "    return Net(nn.Conv2d(shape[0], 4, 3), nn.BatchNorm2d(4))\n"
     )
     family = spaces.family(str(tmp_path / "space.py"))
-    network = family.make(Brief((8, 8, channels), 2), family.options()).build((0,))
+    network = family.make(SpaceConfig((8, 8, channels), 2), family.options()).build((0,))
     assert network[1].num_batches_tracked == 0
     normalise = Normalise([0] * channels, [1] * channels)
     assert network(normalise(torch.zeros(2, 8, 8, channels, dtype=torch.uint8))).shape == (2, 144)

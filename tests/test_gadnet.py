@@ -8,15 +8,15 @@ from hypothesis import strategies as st
 from torch import nn
 
 from mosearch import spaces
-from mosearch.family import Brief
-from mosearch.learn import sharing
+from mosearch.family import SpaceConfig
+from mosearch.learn import supernet
 from mosearch.learn.costs import count_params
 from mosearch.spaces import kernels
 from mosearch.spaces.gadnet import FAMILY, paper, table2
 
 
 def make(shape=(32, 32, 3), shaped=False, classes=10, **options):
-    return FAMILY.make(Brief(shape, classes, shaped), FAMILY.options(**options))
+    return FAMILY.make(SpaceConfig(shape, classes, shaped), FAMILY.options(**options))
 
 
 def masked_forward(dense, space, genome, x):
@@ -65,12 +65,12 @@ def test_regrouped_compact_and_masked_networks_agree(kind, seed, coding, layers,
     expected = masked_forward(dense, space, genome, x)
     expected.square().sum().backward()
     for network in space.build(genome).double(), space.accelerate(space.build(genome).double()):
-        sharing.inherit(network, space, genome, dense.state_dict())
+        supernet.inherit(network, space, genome, dense.state_dict())
         output = network(x)
         output.square().sum().backward()
         torch.testing.assert_close(output, expected)
         own = dict(network.named_parameters())
-        for name, index in sharing.indices(space, genome, own).items():
+        for name, index in supernet.indices(space, genome, own).items():
             # Eq. 6: the same gradient where a bit is on, and none where it is off.
             scattered = torch.zeros_like(dense.get_parameter(name))
             scattered[index] = own[name].grad
@@ -164,7 +164,7 @@ def test_the_unpruned_genome_reproduces_a_published_network(space, model):
     reference(x)  # moves the BN statistics off their defaults
     family = spaces.family(space)
     options, weights = family.adopt(reference.state_dict())
-    made = family.make(Brief((64, 64, 3), 1000, image_size=64), family.options(**options))
+    made = family.make(SpaceConfig((64, 64, 3), 1000, side=64), family.options(**options))
     network = made.build(made.baseline)
     network.load_state_dict(weights)
     torch.testing.assert_close(network.eval()(x), reference.eval()(x), atol=1e-3, rtol=1e-3)

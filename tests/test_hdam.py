@@ -6,13 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mosearch import HDAM
-from mosearch.family import Brief
+from mosearch.family import SpaceConfig
 from mosearch.learn.costs import count_params
 from mosearch.spaces.hdam import FAMILY, paper
 
 
 def make(shape=(32, 32, 3), shaped=False, **options):
-    return FAMILY.make(Brief(shape, 10, shaped), FAMILY.options(**options))
+    return FAMILY.make(SpaceConfig(shape, 10, shaped), FAMILY.options(**options))
 
 
 def by_the_equations(module, x):

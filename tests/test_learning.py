@@ -10,11 +10,11 @@ from torch import nn
 
 from mosearch import spaces
 from mosearch.data import Split, load
-from mosearch.family import Brief
+from mosearch.family import SpaceConfig
 from mosearch.learn import loop, muon
 from mosearch.learn.batches import Batches, Normalise
 from mosearch.learn.costs import count_flops
-from mosearch.learn.scoring import judged, recompute_statistics, score
+from mosearch.learn.scoring import recompute_statistics, score, summarise
 from mosearch.learn.trainer import Task, Trainer
 from mosearch.recipe import Recipe
 from mosearch.spaces.gadnet.paper import SGD
@@ -95,7 +95,9 @@ def test_lighting_follows_the_colours_principal_components():
 def test_likelihood_is_blind_to_timid_scores_and_balanced_by_class():
     chances = torch.tensor([[0.75, 0.25]] * 4)
     for factor in 1, 0.25:
-        metrics = judged(chances.log() * factor, batches_of(4, [0, 0, 0, 1])).metrics
+        metrics = summarise(
+            (chances.log() * factor).split(3), batches_of(4, [0, 0, 0, 1]).split
+        ).metrics
         assert metrics["likelihood"] == pytest.approx(100 * 0.75**0.75 * 0.25**0.25, abs=1e-3)
         assert metrics["balanced_likelihood"] < 50 == metrics["balanced_acc"]
 
@@ -138,12 +140,12 @@ def test_interrupted_training_ends_as_unbroken_training_does(
             recipe,
             12,
             5,
-            judge=lambda: -score(network, batches_of()).metrics["loss"] + 1e6,
+            validate=lambda: -score(network, batches_of()).metrics["loss"] + 1e6,
             **how,
         )
         return network.state_dict()
 
-    def interrupt(step):
+    def interrupt(step, steps):
         if step == 7:
             raise KeyboardInterrupt
 
@@ -152,7 +154,10 @@ def test_interrupted_training_ends_as_unbroken_training_does(
     if damaged:
         path.write_bytes(path.read_bytes()[:-9])
     torch.testing.assert_close(
-        trained(checkpoint=path, on_step=steps.append), trained(), rtol=0, atol=0
+        trained(checkpoint=path, on_step=lambda step, _: steps.append(step)),
+        trained(),
+        rtol=0,
+        atol=0,
     )
     assert steps[0] == (1 if damaged else 8)
 
@@ -203,9 +208,11 @@ def test_flops_count_functional_and_shared_convolutions():
 def trainer():
     data, family = load("digits", max_train=256)[0], spaces.family("gadnet")
     trainer = Trainer(
-        family.make(Brief(data.shape, 10), family.options(layers=3, blocks=2, stem=8)), data, CPU
+        family.make(SpaceConfig(data.shape, 10), family.options(layers=3, blocks=2, stem=8)),
+        data,
+        CPU,
     )
-    trainer.base = trainer.train_base(Recipe(batch=32, flip=False), 200, 0, shared=True)
+    trainer.base = trainer.train_base(Recipe(batch=32, flip=False), 200, 0, shared=True)[0]
     return trainer
 
 

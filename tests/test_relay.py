@@ -1,6 +1,5 @@
 """Finalists that pass their weights on, from the costliest down."""
 
-from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -8,11 +7,9 @@ import torch
 from conftest import TINY
 
 import mosearch
-from mosearch import plan
-from mosearch.config import Settings
-from mosearch.learn.sharing import inherit
+from mosearch.learn.supernet import inherit
 from mosearch.learn.trainer import Outcome, Trainer
-from mosearch.workers import Pool
+from mosearch.pipeline.workers import Pool
 
 
 def finals(out, monkeypatch, space="gadnet", failing=None, **settings):
@@ -29,7 +26,7 @@ def finals(out, monkeypatch, space="gadnet", failing=None, **settings):
         return outcome
 
     monkeypatch.setattr(Trainer, "evaluate", watched)
-    monkeypatch.setattr("mosearch.pipeline.networks.PROMISING", 0)  # barely trained, few would be
+    monkeypatch.setattr("mosearch.pipeline.stages.PROMISING", 0)  # barely trained, few would be
     settings = TINY | {"objectives": "acc,flops", "finalists": 3, "base_epochs": 2} | settings
     return mosearch.search(space, out=out, quiet=True, **settings), trainers[0], calls
 
@@ -81,12 +78,6 @@ def test_only_a_budget_with_many_workers_gives_up_the_relay(
     monkeypatch.setattr(Pool, "speedup", speedup)
     run, _, calls = finals(tmp_path / "run", monkeypatch, budget=budget, score_images=50)
     assert run.config["settings"]["relay"] == relay == (calls[-1][0].parent is not None)
-
-
-def test_workers_do_not_shorten_a_relays_steps_in_the_plan():
-    pace, settings = plan.Pace(step=1, image=1), Settings(space="gadnet")
-    assert pace.shared_by(4, settings) == replace(pace, step=0.25, image=0.25)
-    assert pace.shared_by(4, settings.changed(relay=True)) == replace(pace, image=0.25)
 
 
 @pytest.mark.slow

@@ -131,11 +131,11 @@ def test_resume_refuses_changed_data_and_accepts_moved_data(tmp_path, monkeypatc
 
 def test_a_new_budget_refits_what_remains(tmp_path, monkeypatch):
     run = unfinished(tmp_path / "run", monkeypatch, epochs=None, evaluations=None)
-    before = Run(run).config["plan"]
-    after = mosearch.resume(run, budget="1s").config["plan"]
-    assert after["base_steps"] == before["base_steps"]
-    assert after["evaluations"] < before["evaluations"]
-    assert after["final_steps"] < before["final_steps"]
+    before = Run(run).plan
+    resumed = mosearch.resume(run, budget="1s")
+    assert resumed.plan.base_steps == before.base_steps
+    assert len(resumed.scored("search")) == resumed.plan.evaluations < before.evaluations
+    assert max(trial.steps for trial in resumed.scored("final")) < before.final_steps
 
 
 def test_a_newer_format_is_refused(tmp_path):
@@ -273,10 +273,11 @@ def test_a_table_is_searched_and_tuned_without_torch(tmp_path):
 
 
 def test_a_finalist_that_met_a_latency_limit_by_luck_is_replaced(tmp_path, monkeypatch):
-    def latency(self, genome, careful):
-        return 3.0 if careful and genome[0] else 1.0
+    def measured(self, genomes):
+        return [{"latency": 3.0 if genome[0] else 1.0} for genome in genomes]
 
-    monkeypatch.setattr("mosearch.pipeline.costing.Costing._latency", latency)
+    monkeypatch.setattr("mosearch.pipeline.costs.Costs.estimated", lambda *_: {"latency": 1.0})
+    monkeypatch.setattr("mosearch.pipeline.costs.Costs.measured", measured)
     run = search(
         tmp_path / "run",
         EXAMPLE,

@@ -58,8 +58,8 @@ def test_beats_the_ga_on_162_bits():
 def test_the_guide_is_modelled_in_place_of_the_objective():
     problem = problem_for(Bits((2,) * 20))
     problem.scores = {(n, *[0] * 19): {"acc": 50 + n, "likelihood": 50 - n} for n in range(2)}
-    for guide, best in (problem.objectives, 1), (problem.objectives.steadied(), 0):
-        problem.guide, forecast = guide, Forecast(problem, np.random.default_rng(0))
+    for modelled, best in (problem.objectives, 1), (problem.objectives.by_likelihood(), 0):
+        problem.modelled, forecast = modelled, Forecast(problem, np.random.default_rng(0))
         forecast.learn()
         assert forecast.best[0][0] == best
 

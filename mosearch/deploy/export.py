@@ -15,7 +15,6 @@ from mosearch.deploy import formats, stopwatch
 from mosearch.deploy.models import Models
 from mosearch.errors import InputError
 from mosearch.files import write_atomically
-from mosearch.pipeline.costing import CAREFUL_SECONDS
 from mosearch.runs import Row
 
 TOLERANCE = 1e-3  # in probability
@@ -101,7 +100,7 @@ def _accuracy(run: formats.Runner, split: Split) -> float:
 
 
 def _latency(run: formats.Runner, models: Models) -> float:
-    return stopwatch.latency(run, models.shape, CAREFUL_SECONDS)
+    return stopwatch.latencies([(run, models.shape)], 0.5)[0]
 
 
 def _quantised(model: bytes, training: Split) -> bytes:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mosearch import data as images
-from mosearch.config import Settings, checked
+from mosearch import datasets, spaces
 from mosearch.data import Split
 from mosearch.deploy.formats import Classifier, torch_runner
 from mosearch.errors import InputError
@@ -15,7 +15,6 @@ from mosearch.learn.batches import Batches, Normalise
 from mosearch.learn.device import choose_device
 from mosearch.learn.scoring import score
 from mosearch.learn.weights import load_weights
-from mosearch.pipeline import setup
 from mosearch.reporting.console import Monitor
 from mosearch.reporting.statistics import interval
 from mosearch.runs import Row, Run
@@ -35,11 +34,12 @@ class Models:
     """The models of a finished run."""
 
     def __init__(self, run: Run, monitor: Monitor, device: str = "cpu") -> None:
-        self.run, self.settings = run, checked(Settings, run.config["settings"])
-        family, self.data = setup.stored_family(run, monitor), run.config["data"]
+        self.run, self.settings = run, run.settings
+        self.data = run.data
+        monitor.announce_code(run.space)
         self.classes: list[str] = self.data["classes"]
         self.shape: tuple[int, int, int] = tuple(self.data["shape"])
-        self.space = setup.make_space(family, self.settings, self.shape, len(self.classes))
+        self.space = spaces.make(run.spec.space, self.shape, len(self.classes))
         self.device = choose_device(device)
 
     def classifier(self, row: Row) -> Classifier:
@@ -59,11 +59,11 @@ class Models:
 
     def own_data(self, source: str | None = None) -> tuple[images.Dataset, Split]:
         """The run's data in the run's splits, from where it was or from `source`."""
-        return setup.reload_data(self.run, self.settings.changed(data=source or self.settings.data))
+        return datasets.reload(self.run, source)
 
     def labelled(self, source: str | None, skip_unreadable: bool) -> Split:
         """New labelled images; or, of the run's own data, the test split alone."""
-        if source is None or setup.located(source) == self.settings.data:
+        if source is None or datasets.located(source) == self.settings.data:
             return self.own_data()[1]
         value_range = tuple(self.data["value_range"])
         return images.load_labelled(

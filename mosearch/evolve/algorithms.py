@@ -10,7 +10,7 @@ from pymoo.core.population import Population
 
 from mosearch.errors import InputError, unknown
 from mosearch.evolve import operators
-from mosearch.evolve.problem import SearchProblem
+from mosearch.evolve.problem import OutOfTime, SearchProblem
 from mosearch.evolve.settings import ALGORITHMS, GaSettings
 from mosearch.space import Genome
 
@@ -55,13 +55,22 @@ def run_search(
     else:
         populations = _evolved(problem, ga, algorithm == "nsga2", evaluations, not generations, rng)
     history: list[dict[str, float]] = []
-    for genomes in itertools.islice(populations, None if generations is None else generations + 1):
+
+    def record(genomes: list[Genome]) -> None:
         if values := [m[problem.objectives.quality] for m in problem.feasible(genomes)]:
             best, mean, worst = max(values), sum(values) / len(values), min(values)
             done = len(problem.scores)
             history.append({"evaluations": done, "best": best, "mean": mean, "worst": worst})
-        if evaluations is not None and len(problem.scores) >= evaluations:
-            break
+
+    try:
+        for genomes in itertools.islice(
+            populations, None if generations is None else generations + 1
+        ):
+            record(genomes)
+            if evaluations is not None and len(problem.scores) >= evaluations:
+                break
+    except OutOfTime:
+        record(list(problem.scores)[int(history[-1]["evaluations"]) if history else 0 :])
     return history
 
 

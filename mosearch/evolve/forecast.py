@@ -15,7 +15,12 @@ MEMORY = 256  # observations in the model of error, whose cost is their cube
 DOUBT = 0.22  # an observation's extra noise, as a share of its unusual lag behind the front
 COST_WEIGHT = 0.55  # of a standardised cost among the features, beside 1 for a gene
 PESSIMISM = 0.85  # standard deviations by which an unfamiliar genome is expected to be worse
-DARING = {20: 2.5, 35: 1.1, 50: 0.65, 100: 0.25}  # by evaluations, a factor on the model's variance
+VARIANCE_SCALE = {
+    20: 2.5,
+    35: 1.1,
+    50: 0.65,
+    100: 0.25,
+}  # by evaluations, a factor on the model's variance
 
 
 class Forecast:
@@ -34,7 +39,7 @@ class Forecast:
         """Fit the models to what has been seen, of which some must be feasible."""
         problem = self._problem
         good = [genome for genome in problem.scores if not problem.violation(genome)]
-        points = problem.guide.points(problem.feasible(good))
+        points = problem.modelled.points(problem.feasible(good))
         warped, costs, front = _warped(points[:, 0]), self._costs.exact(good), pareto.front(points)
         order = np.lexsort((self._rng.random(len(good)), pareto.ranks(points)))
         self.best, self.front_size = [good[i] for i in order], len(front)
@@ -56,9 +61,11 @@ class Forecast:
             y = np.append(y, np.full(len(failed), y.max()))
             doubt = np.append(doubt, np.zeros(len(failed)))
         self.model.fit(U, y, len(good) + len(failed), doubt**2)
-        daring = float(np.interp(len(good), list(DARING), list(DARING.values())))
+        variance_scale = float(
+            np.interp(len(good), list(VARIANCE_SCALE), list(VARIANCE_SCALE.values()))
+        )
         return Improvement(
-            warped[front], costs[front], self._span, self._costs.limits, self._rng, daring
+            warped[front], costs[front], self._span, self._costs.limits, self._rng, variance_scale
         )
 
     def describe(self, genomes: list[Genome]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

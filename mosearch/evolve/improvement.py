@@ -25,7 +25,7 @@ class Improvement:
         span: The least and greatest value of each cost objective, in two rows.
         limits: The scaled limit on each cost, or infinity.
         rng: Places the budgets, in a Latin hypercube.
-        daring: A factor on every variance. Above 1 it explores more, and below 1 less.
+        variance_scale: A factor on every variance. Above 1 it explores more, and below 1 less.
     """
 
     def __init__(
@@ -35,9 +35,9 @@ class Improvement:
         span: np.ndarray,
         limits: np.ndarray,
         rng: Generator,
-        daring: float = 1.0,
+        variance_scale: float = 1.0,
     ) -> None:
-        self._daring = daring
+        self._variance_scale = variance_scale
         objectives = span.shape[1]
         count, self.bands = (BUDGETS * objectives, BANDS) if objectives else (1, 1)
         strata = rng.permuted(np.tile(np.arange(count), (objectives, 1)), axis=1).T
@@ -64,7 +64,10 @@ class Improvement:
     def gains(self, mean: np.ndarray, variance: np.ndarray, fits: np.ndarray) -> np.ndarray:
         """Each candidate's expected improvement in each band, if its warped error is normal."""
         levels, which = np.unique(self._attained, return_inverse=True)
-        mean, spread = mean[:, None], np.sqrt(np.maximum(self._daring * variance, 1e-12))[:, None]
+        mean, spread = (
+            mean[:, None],
+            np.sqrt(np.maximum(self._variance_scale * variance, 1e-12))[:, None],
+        )
         z = (levels - mean) / spread
         gains = np.exp(levels) * ndtr(z) - np.exp(mean + spread**2 / 2) * ndtr(z - spread)
         return (gains[:, which] * fits) @ self._members

@@ -32,7 +32,7 @@ def opening(problem: SearchProblem, rng: Generator) -> Iterator[list[Genome]]:
         yield _within_limits(problem, starts + plain, rng)
         usual = {}
         if sound := [i for i, genome in enumerate(plain) if problem.feasible([genome])]:
-            errors = problem.guide.points(problem.feasible(plain))[:, 0]
+            errors = problem.modelled.points(problem.feasible(plain))[:, 0]
             best = rows[sound[errors.argmin()]]
             usual = {gene: best[gene] for gene in np.flatnonzero(categorical).tolist()}
         count = max(FIRST - len(problem.scores), VARIED)

@@ -13,6 +13,10 @@ from mosearch.space import Genome, Space
 FAILED = 1e9  # the violation of a failed genome: worse than any excess over a limit
 
 
+class OutOfTime(Exception):
+    """`score` answered for only the first of its genomes, which ends the search."""
+
+
 class SearchProblem(Problem):
     """A problem that any pymoo algorithm can drive, and that pays for no genome twice.
 
@@ -24,15 +28,15 @@ class SearchProblem(Problem):
         space: The genes and their repair.
         objectives: What to optimise, and the limits.
         score: Evaluates a batch of repaired, distinct, new genomes, in order. It gives each
-            one's metrics, costs included, or None where it failed.
+            one's metrics, costs included, or None where it failed. Fewer answers end the search.
         costs: A genome's exact values of `objectives.counted`, NaN if it can't be built. A
             genome over a limit is rejected on these, and is never scored.
         free_costs: `costs` is a look-up, which a search may call for thousands of genomes.
+        modelled: A less noisy stand-in for `objectives`, for the surrogate to model.
 
     Attributes:
         scores: Every answer from `score`, in order. Its length is the number of evaluations.
         known_costs: Every answer from `costs`.
-        guide: What the surrogate models: `objectives`, unless set to a less noisy stand-in.
     """
 
     def __init__(
@@ -42,6 +46,7 @@ class SearchProblem(Problem):
         score: Callable[[list[Genome]], list[Metrics | None]],
         costs: Callable[[Genome], Metrics],
         free_costs: bool = False,
+        modelled: Objectives | None = None,
     ) -> None:
         self.sizes = np.array(space.sizes)
         super().__init__(
@@ -53,7 +58,7 @@ class SearchProblem(Problem):
             vtype=int,
         )
         self.space, self.objectives, self.free_costs = space, objectives, free_costs
-        self.guide = objectives
+        self.modelled = modelled or objectives
         self._score, self._costs = score, costs
         self.scores: dict[Genome, Metrics | None] = {}
         self.known_costs: dict[Genome, Metrics] = {}
@@ -97,10 +102,13 @@ class SearchProblem(Problem):
             if genome not in self.scores and self.admits(genome):
                 batch.append(genome)
         names = (self.objectives.quality, *self.objectives.counted)
-        for genome, metrics in zip(batch, self._score(batch) if batch else [], strict=True):
+        answers = self._score(batch) if batch else []
+        for genome, metrics in zip(batch, answers, strict=False):
             # A NaN objective would take over pymoo's first front.
             sound = metrics is not None and all(math.isfinite(metrics[name]) for name in names)
             self.scores[genome] = metrics if sound else None
+        if len(answers) < len(batch):
+            raise OutOfTime
 
     def violation(self, genome: Genome) -> float:
         """The constraint's value for a genome that has been seen."""

@@ -14,6 +14,7 @@ from mosearch.recipe import Recipe
 
 PIXELS_A_PASS = 256 * 32 * 32  # larger batches fall out of a CPU's cache
 GPU_FACTOR = 16
+PASS_BYTES = 256 << 20
 
 
 class Normalise(nn.Module):
@@ -38,12 +39,16 @@ class Normalise(nn.Module):
 class Batches:
     """One split, ready for a network. A GPU holds it whole if that takes under half its memory."""
 
-    def __init__(self, split: Split, normalise: Normalise, device: torch.device) -> None:
+    def __init__(
+        self, split: Split, normalise: Normalise, device: torch.device, activations: int = 1
+    ) -> None:
+        """`activations` is the network's `Memory.peak`, by which passes are sized."""
         self.split, self.device = split, device
         self.normalise = normalise.to(device)
         self.labels = torch.tensor(split.labels, device=device)
         pixels = PIXELS_A_PASS * (1 if device.type == "cpu" else GPU_FACTOR)
-        self.pass_size = int(np.clip(pixels // math.prod(split.pixels.shape[1:3]), 32, 4096))
+        cached = int(np.clip(pixels // math.prod(split.pixels.shape[1:3]), 32, 4096))
+        self.pass_size = min(cached, max(2, PASS_BYTES // activations))
         self.held = None
         size = len(split) * split.pixels[0].size
         if device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] / 2:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
+from mosearch.budget.clock import StepTimer
 from mosearch.learn.batches import Batches
 from mosearch.learn.device import fast_precision
 from mosearch.learn.muon import Muon
@@ -22,6 +22,8 @@ CHECK_EVERY = 64  # steps between looks at the loss, each of which stalls a GPU
 
 Loss = Callable[[Tensor, Tensor, int], Tensor]
 """From a step's images, labels and number to the value to minimise."""
+OnStep = Callable[[int, int], None] | None
+"""Called with the steps done, and the steps in all."""
 
 
 class Diverged(ArithmeticError):
@@ -45,14 +47,16 @@ def train(
     steps: int,
     seed: int,
     *,
+    seconds: float | None = None,
     loss: Loss | None = None,
-    judge: Callable[[], float] | None = None,
+    validate: Callable[[], float] | None = None,
     checkpoint: Path | None = None,
-    on_step: Callable[[int], None] | None = None,
-) -> None:
-    """Train in place, continuing exactly from `checkpoint` if it exists.
+    on_step: OnStep = None,
+) -> int:
+    """Train in place, continuing exactly from `checkpoint` if it exists. Return the steps taken.
 
-    `judge` scores the network after each epoch; given one, the best epoch's weights are kept.
+    Given `seconds`, the steps are corrected as it goes, so that it ends in that time.
+    `validate` scores the network after each epoch; given one, the best epoch's weights are kept.
     """
     state = _State(network, recipe)
     if checkpoint and (saved := intact_weights(checkpoint)):
@@ -61,7 +65,9 @@ def train(
     epoch = max(1, len(batches) // recipe.batch)
     save_at = time.monotonic() + CHECKPOINT_SECONDS
     network.train()
-    for step in range(state.done, steps):
+    timer = None if seconds is None else StepTimer(seconds)
+    steps += state.done if timer else 0
+    while (step := state.done) < steps:
         torch.manual_seed(seed + step)  # for dropout
         images, labels = batches.training(recipe, seed, step)
         with fast_precision(batches.device):
@@ -77,27 +83,21 @@ def train(
             optimizer.step()
             optimizer.zero_grad()
         state.done = step + 1
+        steps = timer.steps(state.done) if timer else steps
         last = state.done == steps
         if (last or state.done % CHECK_EVERY == 0) and not value.isfinite():
             raise Diverged(f"the loss was {value.item()} at step {state.done}")
-        if judge and (last or state.done % epoch == 0):
-            state.keep_if_best(judge())
+        if validate and (last or state.done % epoch == 0):
+            state.keep_if_best(validate())
             network.train()
         if checkpoint and (now := time.monotonic()) > save_at:
             save_weights(checkpoint, state.tensors())
             save_at = now + max(CHECKPOINT_SECONDS, (time.monotonic() - now) / CHECKPOINT_SHARE)
         if on_step:
-            on_step(state.done)
+            on_step(state.done, steps)
     if state.best:
         network.load_state_dict(state.best)
-
-
-def steps_done(checkpoint: Path) -> int:
-    try:
-        with safe_open(checkpoint, "pt") as saved:
-            return int(saved.get_tensor("progress")[0])
-    except (SafetensorError, OSError):
-        return 0
+    return state.done
 
 
 class _State:

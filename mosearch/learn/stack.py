@@ -8,7 +8,7 @@ from torch.func import functional_call, vmap
 
 from mosearch.learn.batches import Batches
 from mosearch.learn.loop import Loss, cross_entropy
-from mosearch.learn.sharing import handed_back
+from mosearch.learn.supernet import merged
 from mosearch.learn.weights import Weights
 from mosearch.recipe import Recipe
 from mosearch.space import Genome, NetworkSpace
@@ -29,7 +29,7 @@ class Stack(nn.Module):
         blank = {name: torch.zeros_like(t) for name, t in self.network.state_dict().items()}
 
         def spread(genome: Genome, own: Mapping[str, Tensor]) -> Weights:
-            return handed_back(dict(own), space, genome, blank)
+            return merged(dict(own), space, genome, blank)
 
         weights = [spread(genome, own) for genome, own in members]
         masks = [

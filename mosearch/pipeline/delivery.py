@@ -4,28 +4,36 @@ import json
 
 import numpy as np
 
-from mosearch.data import Split
-from mosearch.learn.batches import Batches
 from mosearch.learn.scoring import score
-from mosearch.learn.trainer import Trainer
-from mosearch.learn.weights import Weights, save_weights
-from mosearch.recipe import Recipe
+from mosearch.learn.weights import load_weights, save_weights
+from mosearch.pipeline.assembly import Job
+from mosearch.pipeline.trials import Trials
 from mosearch.reporting.sheet import contact_sheet
-from mosearch.runs import Row, Run, Trial
+from mosearch.runs import Row, Trial
 
 SAMPLES = 24
 
 
 def deliver(
-    run: Run, trainer: Trainer, test: Split, trial: Trial, weights: Weights, keep: bool
-) -> Row:
-    """Test a chosen finalist, the only use of the test split; with `keep`, store it as a model."""
-    space, data, aim = trainer.space, trainer.data, run.objectives
-    genome = space.parse(trial.genome)
+    job: Job, trials: Trials, front: list[Trial], baseline: Trial | None
+) -> tuple[list[Row], Row | None]:
+    """Test the chosen finalists, the only use of the test split, and store the front's models."""
+    rows = {trial.id: _deliver(job, trials, trial, True) for trial in front}
+    if not baseline:
+        return list(rows.values()), None
+    row = rows.get(baseline.id) or _deliver(job, trials, baseline, False)
+    return list(rows.values()), {"name": job.trainer.space.baseline_name} | row
+
+
+def _deliver(job: Job, trials: Trials, trial: Trial, keep: bool) -> Row:
+    run, trainer, objectives = job.run, job.trainer, job.objectives
+    space, data = trainer.space, trainer.data
+    genome, weights = space.parse(trial.genome), load_weights(trials.weights_file(trial))
     network = trainer.network(genome, start=weights)
-    tested = score(network, Batches(test, trainer.normalise, trainer.device), exact=True)
-    qualities = ["acc", "balanced_acc"] if data.imbalanced or aim.quality != "acc" else ["acc"]
-    names = dict.fromkeys(["acc", "flops", "params", *qualities, *aim.counted])
+    tested = score(network, trainer.batches(job.test), exact=True, alarm=trainer.alarm)
+    balanced = ["balanced_acc"] * (data.imbalanced or objectives.quality != "acc")
+    qualities = dict.fromkeys(["acc", *balanced, objectives.quality])
+    names = dict.fromkeys(["acc", "flops", "params", *qualities, *objectives.counted])
     row: Row = {"id": trial.id, "genome": trial.genome} | {
         name: trial.metrics[name] for name in names
     }
@@ -50,8 +58,9 @@ def deliver(
     return row
 
 
-def save_samples(run: Run, trainer: Trainer, recipe: Recipe) -> None:
-    data, batches = trainer.data, trainer.training
+def save_samples(job: Job) -> None:
+    run, recipe = job.run, job.spec.recipes.final
+    data, batches = job.trainer.data, job.trainer.training
     positions = np.arange(min(SAMPLES, len(batches)))
     images = batches.augmented(positions, positions % 2 == 1, recipe, np.random.default_rng(0))
     augmented = images.permute(0, 2, 3, 1).cpu().numpy() * data.std + data.mean

@@ -5,19 +5,28 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mosearch import spaces
+from mosearch import datasets, spaces
 from mosearch.config import Settings, gather
 from mosearch.errors import InputError, unknown
 from mosearch.family import Family
 from mosearch.objectives import COSTS, QUALITIES
-from mosearch.pipeline import setup
+from mosearch.pipeline.protocols import data_name
 from mosearch.recipe import AUGMENTATIONS
 from mosearch.reporting.console import Monitor
 from mosearch.runs import Run
 
 # What a pick keeps from its run: its space, and the same splits of the same data.
-SPACE_SETTINGS = ("space", "options", "size", "shapes", "runtime", "image_size", *AUGMENTATIONS)
-SPLIT_SETTINGS = ("validation", "group", "skip_unreadable", "split_seed")
+SPACE_SETTINGS = (
+    "space",
+    "options",
+    "size",
+    "shapes",
+    "runtime",
+    "latency_threads",
+    "image_size",
+    *AUGMENTATIONS,
+)
+SPLIT_SETTINGS = ("validation", "group", "near_copies", "skip_unreadable", "split_seed")
 FOLLOW_THE_IMAGE = ("side", "stride")
 
 
@@ -28,8 +37,8 @@ class Source:
     genome: str
     recipe: Mapping[str, Any] = field(default_factory=dict)  # changes to the final recipe
     parent: Run | None = None
-    like: dict[str, Any] | None = None  # the data whose shape and scale the network keeps
-    origin: dict[str, Any] | None = None  # the run and model whose weights it starts from
+    like: Run | None = None  # the run whose data's shape and scale the network keeps
+    origin: tuple[str, int] | tuple[()] = ()  # the run and model whose weights it starts from
 
 
 def find(
@@ -45,7 +54,8 @@ def find(
         source = Source(family, asked.changed(options=options), genome)
     elif Path(name).is_dir():
         parent = Run(name)
-        source = _picked(parent, setup.stored_family(parent, monitor), asked, pick, genome, scratch)
+        monitor.announce_code(parent.space)
+        source = _picked(parent, spaces.family(parent.space), asked, pick, genome, scratch)
     elif name in (models := spaces.named_models()):
         space, model = models[name]
         settings = asked.changed(space=space, options=model.options)
@@ -53,28 +63,30 @@ def find(
     else:
         raise unknown("run, space or model", name, [*models, *spaces.BUILT_IN])
     s, paper = source.settings, source.family.paper
-    if s.preset and not paper:
-        raise InputError("--preset paper is for gadnet and hdam")
-    regularisers = paper.final_options(setup.data_name(s)) if s.preset and paper else {}
+    regularisers = paper.final_options(data_name(s)) if s.preset and paper else {}
     s = s.changed(options={**s.options, **regularisers, **asked.options})
-    return replace(source, settings=s.changed(data=setup.located(s.data)))
+    s = s.changed(data=datasets.located(s.data), weights=[*map(datasets.located, s.weights)])
+    return replace(source, settings=s)
 
 
 def _picked(
     parent: Run, family: Family, asked: Settings, pick: str | int, genome: str | None, scratch: bool
 ) -> Source:
-    row, stored = parent.pick(pick), parent.config["settings"]
+    row, stored = parent.pick(pick), parent.settings.model_dump()
     given = asked.model_dump(include=asked.model_fields_set - {"space", "options"})
     kept = {name: stored[name] for name in SPACE_SETTINGS}
     kept["weights"] = None if scratch else stored["weights"]
-    if setup.located(given.get("data", stored["data"])) == stored["data"]:
-        kept |= {name: stored[name] for name in ("data", "max_train", *SPLIT_SETTINGS)}
+    if datasets.located(given.get("data", stored["data"])) == stored["data"]:
+        kept |= {
+            name: stored[name]
+            for name in ("data", "max_train", "normal", "recall", *SPLIT_SETTINGS)
+        }
         kept["objectives"] = [name for name in stored["objectives"] if name in QUALITIES + COSTS]
     s = gather(None, given, kept)
     resized = s.image_size != stored["image_size"]
     if resized:
         s = s.changed(options={k: v for k, v in s.options.items() if k not in FOLLOW_THE_IMAGE})
-    like = None if resized else parent.config["data"]
+    like = None if resized else parent
     source = Source(family, s, genome or row["genome"], parent=parent, like=like)
     if scratch:
         return source
@@ -86,4 +98,4 @@ def _picked(
         raise InputError("a model's weights are for its run's image size: add --scratch")
     if source.genome != row["genome"] or s.options | asked.options != stored["options"]:
         raise InputError("a changed network can't keep the model's weights: add --scratch")
-    return replace(source, origin={"run": str(parent.path.resolve()), "model": row["id"]})
+    return replace(source, origin=(str(parent.path.resolve()), row["id"]))

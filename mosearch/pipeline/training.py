@@ -1,114 +1,75 @@
-"""Training one network, as a run with one model."""
+"""Starting a run that trains one network."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
-from mosearch import plan as planner
-from mosearch import spaces
-from mosearch.config import Settings
-from mosearch.data import Dataset
-from mosearch.learn.sharing import inherit
-from mosearch.learn.trainer import Trainer
+from mosearch import datasets
+from mosearch.budget import plan as planning
+from mosearch.learn.supernet import inherit
 from mosearch.learn.weights import Weights, load_weights, snapshot
-from mosearch.pipeline import pacing, setup
-from mosearch.pipeline.costing import Costing
-from mosearch.pipeline.job import new_run, with_algorithm
-from mosearch.pipeline.networks import NetworkJob
+from mosearch.pipeline import evolution, resolve, sizing
+from mosearch.pipeline.assembly import Job, assemble
+from mosearch.pipeline.context import Context
+from mosearch.pipeline.costs import Costs
+from mosearch.pipeline.protocols import Protocol, protocol_for
 from mosearch.pipeline.sources import Source
-from mosearch.plan import Plan
-from mosearch.recipe import Recipe
-from mosearch.reporting.console import Monitor
+from mosearch.recipe import Recipes
 from mosearch.runs import Run
-from mosearch.space import Genome
-from mosearch.workers import Pool
+from mosearch.spec import SpaceSpec, Spec, longer_side
 
 LONGER = 2  # times a full training
 
 
-def start(source: Source, path: Path, monitor: Monitor) -> "TrainingJob":
-    family, parent = source.family, source.parent
-    s = source.settings.changed(fitness="scratch", relay=None, workers=None, scheduler=None)
-    setup.check_objectives(s, ())
-    device, published = setup.use_device(s), None
-    if s.weights and not source.origin:
-        s, published = setup.with_weights(s, family)
-    data, test = setup.load_data(s, source.like)
-    if source.origin and source.like and data.fingerprint != source.like["fingerprint"]:
-        monitor.say(
-            "This is other data than the model's. Any images in both will flatter its scores."
-        )
-    aim = setup.aim_for(s, data)
-    s = with_algorithm(s, aim, "train", family.ga).filled(
-        shapes=bool(aim.counted),
-        size=planner.size_for(len(data.train), device.type != "cpu", False),
+def start(source: Source, context: Context, path: Path) -> Job:
+    s, protocol = context.settings, protocol_for(source.family, context.settings)
+    resolve.check_objectives(context)
+    options = protocol.options() if s.weights and not source.origin else s.options
+    data, test = datasets.load_like(source.like, s) if source.like else protocol.load()
+    objectives = resolve.resolve_objectives(protocol, data)
+    gpu, images = context.device.type != "cpu", len(data.train)
+    space = SpaceSpec(
+        source.parent.space if source.parent else s.space,
+        options,
+        planning.size_for(images, gpu, False) if s.size is None else s.size,
+        bool(objectives.counted) if s.shapes is None else s.shapes,
+        longer_side(s.image_size),
+        s.weights,
     )
-    space = setup.make_space(family, s, data.shape, len(data.classes))
-    s, genome = s.changed(options=space.settled), space.parse(source.genome)
-    costing = Costing(Trainer(space, data, device), aim, s.runtime, {})
-    setup.check_network(costing.trainer, published, s.weights)
-    recipe = _recipe(source, s, data)
-    setup.introduce(data, s, family, recipe, monitor)
-
-    plan = Plan(evaluations=0, finalists=0, final_steps=_steps(s, recipe, data))
-    pace = pacing.candidate_pace(costing, [genome], recipe)
-    if s.budget:
-        plan = planner.fit_final(plan, s, pace, s.budget - monitor.elapsed)
-    run = new_run(
-        path,
-        "train",
-        s,
-        {},
-        (parent.space if parent else s.space) if spaces.is_file(s.space) else None,
-        data=data.describe(),
-        plan=asdict(plan),
-        hardware=costing.hardware(),
-        recipes=asdict(setup.Recipes(recipe, recipe, recipe)),
-        genome=space.format(genome),
-        origin=source.origin,
-    )
-    return TrainingJob(run, monitor, costing, test, Pool(), pace, s.budget)
-
-
-def _recipe(source: Source, s: Settings, data: Dataset) -> Recipe:
-    recipe = setup.choose_recipes(s, source.family, data, inherits=False).final
-    recipe = replace(recipe, **{k: v for k, v in source.recipe.items() if getattr(s, k) is None})
+    costs = Costs(context.trainer(space, data), objectives, context)
+    genome = costs.space.format(costs.space.parse(source.genome))
+    resolve.check_network(costs.trainer, None if source.origin else protocol.start())
+    recipe = replace(protocol.recipes(data, objectives, (False, False)).final, **source.recipe)
     if source.origin and not s.rate:
-        return replace(recipe, rate=recipe.rate * setup.FINE_TUNING**0.5)
-    return recipe
+        recipe = replace(recipe, rate=recipe.rate * Protocol.tuning**0.5)
+    recipes = resolve.with_changes(Recipes(recipe, recipe, recipe), s)
+    recipes = sizing.fit_memory(recipes, costs.trainer, protocol)
+    resolve.introduce(data, protocol, objectives, recipes.final, context)
+
+    search = evolution.resolve_search("train", s, objectives, {}, protocol.shortcuts)
+    space = replace(space, options=costs.space.resolved_options)
+    spec = Spec("train", search, space, "scratch", False, recipes, genome, source.origin)
+    epochs, batch = recipe.epochs if s.epochs is None else s.epochs, recipes.final.batch
+    steps = LONGER * planning.full_training(batch, images, protocol.least_steps)
+    steps = steps if epochs is None else planning.steps_for(epochs, batch, images)
+    plan = planning.Plan(evaluations=0, finalists=0, final_steps=steps, fixed=s.fixed)
+    run = Run.create(path, "train", s, spec, plan, costs.hardware(), data.describe(), data.manifest)
+    return assemble(run, context, data, test)
 
 
-def _steps(s: Settings, recipe: Recipe, data: Dataset) -> int:
-    epochs = recipe.epochs if s.epochs is None else s.epochs
-    if epochs is not None:
-        return setup.steps_for(epochs, recipe, data)
-    return LONGER * planner.full_training(setup.steps_for(1, recipe, data), bool(s.weights))
-
-
-class TrainingJob(NetworkJob):
-    @property
-    def expected_evaluations(self) -> int:
-        return 0
-
-    def carry_out(self) -> None:
-        self.begin()
-        self.pool.share(self.trainer)
-        genome = self.space.parse(self.run.config["genome"])
-        self.deliver(self.train_finalists([genome], self._start(genome)), [])
-
-    def _start(self, genome: Genome) -> Weights | None:
-        """The weights to begin from. Other classes need a new classifier, even if as many."""
-        s, network = self.settings, self.space.build(genome)
-        if origin := self.run.config["origin"]:
-            parent = Run(origin["run"])
-            weights = load_weights(parent.weights_file(origin["model"]))
-            if parent.config["data"]["classes"] == list(self.trainer.data.classes):
-                return weights
-        elif s.weights and self.space.largest:
-            published = setup.adopt_weights(spaces.family(self.run.space), s.weights)[1]
-            largest = self.trainer.network(self.space.largest, s.seed, published)
-            inherit(network, self.space, genome, largest.state_dict())
-            weights = snapshot(network)
-        else:
-            return None
-        classifier = [name for name, _ in network.named_parameters()][-1].rpartition(".")[0]
-        return {k: t for k, t in weights.items() if k.rpartition(".")[0] != classifier}
+def weights(job: Job) -> Weights | None:
+    """The weights to begin from. Other classes need a new classifier, even if as many."""
+    space = job.trainer.space
+    network = space.build(genome := space.parse(job.spec.genome))
+    if job.spec.origin:
+        parent = Run(job.spec.origin[0])
+        found = load_weights(parent.weights_file(job.spec.origin[1]))
+        if parent.data["classes"] == list(job.trainer.data.classes):
+            return found
+    elif space.largest and (published := job.protocol.start()):
+        largest = job.trainer.network(space.largest, job.spec.search.seed, published)
+        inherit(network, space, genome, largest.state_dict())
+        found = snapshot(network)
+    else:
+        return None
+    classifier = [name for name, _ in network.named_parameters()][-1].rpartition(".")[0]
+    return {k: t for k, t in found.items() if k.rpartition(".")[0] != classifier}

@@ -1,18 +1,23 @@
 """Progress on standard error: live on a terminal, and plain lines elsewhere."""
 
+import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
 
-LINE_SECONDS = 10.0  # between plain lines
+LINE_SECONDS = 7.0  # between plain lines; more once a run is long
 STAGES = {
     "base": "base training",
     "search": "search",
     "recheck": "second look",
+    "timing": "timing the finalists",
     "final": "final training",
+    "delivery": "testing",
     "tune": "tuning",
 }
 
@@ -24,76 +29,64 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        self.quiet = True  # rich would exit, and leave the run unfinished
+
+
 def plain_console(*, stderr: bool = False, quiet: bool = False) -> Console:
     """A console on which users' text stays text."""
-    return Console(
+    return _Console(
         stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False, soft_wrap=True
     )
 
 
 class Monitor:
-    """Tells the user what a command is doing, and keeps the time of each stage."""
+    """Shows what a command is doing. Nothing is decided by it."""
 
     def __init__(self, quiet: bool = False) -> None:
         self.console = plain_console(stderr=True, quiet=quiet)
-        self.started = time.monotonic()
-        self.expected: Mapping[str, float] = {}  # seconds by stage, in order
-        self.seconds: dict[str, float] = {}
-        self.note = ""
-        self._bar: Progress | None = None
-
-    @property
-    def elapsed(self) -> float:
-        return time.monotonic() - self.started
+        self._line, self._said = "starting", time.monotonic()
 
     def say(self, text: str) -> None:
+        self._said = time.monotonic()
         self.console.print(text)
 
+    def announce_code(self, space: str) -> None:
+        if space.lower().endswith(".py"):
+            self.say(f"Running the Python code in {space}, this run's copy of its space.")
+
+    def show(self, stage: str, share: float = 0, left: float | None = None, note: str = "") -> None:
+        """Set the line of progress: a stage's share that is done, and the whole run's time left."""
+        parts = f"{share:.0%}" * bool(share), f"{duration(left)} left" if left else "", note
+        self._line = f"{STAGES.get(stage, stage)}: {', '.join(filter(None, parts))}".rstrip(": ")
+
+    def reading(self, done: int, total: int) -> None:
+        self.show("reading the images", done / total)
+
     @contextmanager
-    def stage(self, name: str, total: int, work: Sequence[float] = ()) -> Iterator[None]:
-        """`work` is the relative time of each of the `total` items, if they differ."""
-        self._name, self._total, self._begun = name, max(total, 1), time.monotonic()
-        self._work = work
-        self._first: tuple[float, float] | None = None
-        self._next_line = self._begun + LINE_SECONDS
-        columns = TextColumn(STAGES[name]), BarColumn(24), MofNCompleteColumn()
-        status = TextColumn("{task.description}", markup=False)
-        live = self.console.is_terminal
-        with Progress(
-            *columns,
-            status,
-            console=self.console,
-            transient=True,
-            disable=not live,
-            refresh_per_second=4,
-        ) as bar:
-            self._task, self._bar = bar.add_task("", total=self._total), bar
-            try:
+    def running(self) -> Iterator[None]:
+        """Keep that line on show, however long one step takes."""
+        started, stop = time.monotonic(), threading.Event()
+
+        def repeat() -> None:
+            while not stop.wait(0.5):
+                now = time.monotonic()
+                if now > self._said + max(LINE_SECONDS, (now - started) / 50):
+                    self.say(self._line)
+
+        if self.console.is_terminal:
+            spinner = Spinner("dots")
+
+            def line() -> Spinner:
+                spinner.update(text=Text(self._line))
+                return spinner
+
+            with Live(console=self.console, get_renderable=line, transient=True):
                 yield
-            finally:
-                self._bar = None
-        self.seconds[name] = seconds = time.monotonic() - self._begun
-        self.say(f"{STAGES[name]}: done in {duration(seconds)}{self.note and '; ' + self.note}")
-
-    def advance(self, done: float) -> None:
-        if not self._bar:
             return
-        now, share = time.monotonic(), self._share(done)
-        self._first = since, before = self._first or (now, share)  # a resumed stage starts part-way
-        whole = self.expected.get(self._name, 0)
-        if share > before and now > since + 2:
-            whole = (now - since) / (share - before)
-        names = list(self.expected)
-        later = names[names.index(self._name) + 1 :] if self._name in names else []
-        left = whole * max(0, 1 - share) + sum(self.expected[name] for name in later)
-        status = f"{duration(left)} left{self.note and '; ' + self.note}"
-        self._bar.update(self._task, completed=done, description=status)
-        if not self.console.is_terminal and now > self._next_line:
-            self._next_line = now + max(LINE_SECONDS, self.elapsed / 20)
-            self.say(f"{STAGES[self._name]}: {int(done)}/{self._total}, {status}")
-
-    def _share(self, done: float) -> float:
-        if not self._work:
-            return done / self._total
-        behind = sum(work * min(1, max(0, done - i)) for i, work in enumerate(self._work))
-        return behind / sum(self._work)
+        threading.Thread(target=repeat, daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set()

@@ -3,8 +3,11 @@
 from importlib import import_module
 from pathlib import Path
 
+from mosearch.config import checked
 from mosearch.errors import InputError, unknown
-from mosearch.family import Family, NamedModel
+from mosearch.family import Family, NamedModel, SpaceConfig
+from mosearch.space import NetworkSpace
+from mosearch.spec import SpaceSpec
 
 BUILT_IN = ("gadnet", "hdam")
 
@@ -26,6 +29,12 @@ def family(space: str) -> Family:
     if not is_file(space):
         raise unknown("space", space, [*BUILT_IN, "FILE.py", "TABLE.csv"])
     return import_module("mosearch.spaces.custom").family(Path(space))
+
+
+def make(spec: SpaceSpec, shape: tuple[int, int, int], classes: int) -> NetworkSpace:
+    """The space for images of this shape."""
+    made, config = family(spec.name), SpaceConfig(shape, classes, spec.shapes, spec.size, spec.side)
+    return made.make(config, checked(made.options, spec.options))
 
 
 def named_models() -> dict[str, tuple[str, NamedModel]]:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from mosearch.errors import InputError
-from mosearch.family import Brief, Family, Options
+from mosearch.family import Family, Options, SpaceConfig
 from mosearch.space import Gene, Genome, NetworkSpace
 
 SIGNATURE = "def build(genes, shape, classes)"
@@ -23,8 +23,8 @@ SIGNATURE = "def build(genes, shape, classes)"
 class CustomSpace(NetworkSpace):
     """Holds the file's text, not its objects, so that it can be sent to a worker."""
 
-    def __init__(self, source: bytes, filename: str, brief: Brief) -> None:
-        self.source, self.filename, self.brief = source, filename, brief
+    def __init__(self, source: bytes, filename: str, config: SpaceConfig) -> None:
+        self.source, self.filename, self.config = source, filename, config
         names = _executed(source, filename)
         super().__init__(_genes(names.get("GENES"), filename))
         try:
@@ -54,16 +54,16 @@ class CustomSpace(NetworkSpace):
         return (repair and self._genome(repair(self.values(genome)) or {}, "repair")) or genome
 
     def build(self, genome: Genome) -> nn.Module:
-        height, width, channels = self.brief.shape
+        height, width, channels = self.config.shape
         build = _executed(self.source, self.filename)["build"]
-        network = build(self.values(genome), (channels, height, width), self.brief.classes)
+        network = build(self.values(genome), (channels, height, width), self.config.classes)
         if not isinstance(network, nn.Module):
             raise InputError(f"build in {self.filename} must return an nn.Module, not {network!r}")
         if any(map(nn.parameter.is_lazy, network.parameters())):
             network.eval()(torch.zeros(2, channels, height, width))
             network.train()
         if genome not in self._needs_contiguous:
-            self._needs_contiguous[genome] = _fails_on_channels_last(network, self.brief.shape)
+            self._needs_contiguous[genome] = _fails_on_channels_last(network, self.config.shape)
         if self._needs_contiguous[genome]:
             network.register_forward_pre_hook(_channels_first)
         return network
@@ -75,8 +75,8 @@ def family(path: Path) -> Family:
     except OSError as error:
         raise InputError(f"can't read {path} ({error.strerror}): check the path") from None
 
-    def make(brief: Brief, options: Options) -> NetworkSpace:
-        return CustomSpace(source, str(path), brief)
+    def make(config: SpaceConfig, options: Options) -> NetworkSpace:
+        return CustomSpace(source, str(path), config)
 
     return Family(make)
 

@@ -4,18 +4,22 @@ import math
 import re
 from collections import OrderedDict
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
+from pydantic import BeforeValidator
 from torch import Tensor, nn
 
-from mosearch.family import Brief
+from mosearch.family import SpaceConfig
 
 SCALES = (0.5, 0.75, 1.0)
 WIDTH_SHARES = (0.25, 0.375, 0.5, 0.75, 1.0)
 PUBLISHED_SIDES = (32, 48, 64, 96, 128, 160, 192, 224)  # the largest at each size
 
 Size = tuple[int, int]
-Stride = Literal[1, 2, 4, 8, 16, 32, 64, 128, "imagenet"]
+Stride = Annotated[
+    Literal[1, 2, 4, 8, 16, 32, 64, 128, "imagenet"],
+    BeforeValidator(lambda value: int(value) if str(value).isdecimal() else value),
+]
 
 
 def named(**modules: nn.Module | None) -> nn.Sequential:
@@ -66,14 +70,14 @@ def sides(largest: int, shaped: bool) -> tuple[int, ...]:
     return tuple(sorted({max(1, round(largest * scale)) for scale in (SCALES if shaped else (1,))}))
 
 
-def published_sides(brief: Brief, largest: int | None) -> tuple[int, ...]:
-    top = largest or brief.image_size or PUBLISHED_SIDES[brief.size]
+def published_sides(config: SpaceConfig, largest: int | None) -> tuple[int, ...]:
+    top = largest or config.side or PUBLISHED_SIDES[config.size]
     return (*(side for side in PUBLISHED_SIDES if top / 3 <= side < top), top)
 
 
-def resized(brief: Brief, side: int) -> Size | None:
+def resized(config: SpaceConfig, side: int) -> Size | None:
     """The image's size with that longer side; None where nothing changes."""
-    height, width, _ = brief.shape
+    height, width, _ = config.shape
     scale = side / max(height, width)
     return None if scale == 1 else (max(1, round(height * scale)), max(1, round(width * scale)))
 

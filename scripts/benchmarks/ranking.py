@@ -8,6 +8,7 @@ One set of genomes spans the space; the other is within 15% of its median FLOPs.
 
 import statistics
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import rig
@@ -15,9 +16,7 @@ from scipy.stats import kendalltau
 
 from mosearch.data import load
 from mosearch.learn.trainer import Task
-from mosearch.objectives import Objectives
-from mosearch.pipeline.costing import Costing
-from mosearch.pipeline.setup import FINE_TUNING
+from mosearch.pipeline.protocols import Protocol
 from mosearch.recipe import Recipe
 
 
@@ -33,8 +32,8 @@ def run(args):
     data, test = load(args.data)
     trainer = rig.trainer_for("gadnet", data, args.device, shaped=True, size=args.size)
     recipe, rng = Recipe(flip=data.flips), np.random.default_rng(0)
-    trainer.base = trainer.train_base(recipe, args.base_steps, 0, shared=True)
-    counted = Costing(trainer, Objectives(), "torch", {}).counted
+    trainer.base = trainer.train_base(recipe, args.base_steps, 0, shared=True)[0]
+    counted = cache(partial(rig.counted, trainer))
     drawn = list(dict.fromkeys(trainer.space.sample(rng) for _ in range(2000)))
     wide = drawn[: args.genomes]
     middle = statistics.median(counted(genome)["flops"] for genome in wide)
@@ -46,7 +45,12 @@ def run(args):
     ):
         tasks = [
             Task(
-                g, replace(recipe, rate=recipe.rate * FINE_TUNING), 0, len(data.validation), 1, True
+                g,
+                replace(recipe, rate=recipe.rate * Protocol.tuning),
+                0,
+                len(data.validation),
+                1,
+                True,
             )
             for g in genomes
         ]

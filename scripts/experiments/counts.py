@@ -8,7 +8,7 @@ import torch
 
 from experiments.lab import Findings
 from mosearch import spaces
-from mosearch.family import Brief
+from mosearch.family import SpaceConfig
 from mosearch.learn.costs import count_flops, count_params
 from mosearch.objectives import show
 
@@ -45,7 +45,7 @@ def run(lab):
     for name, (space, model) in spaces.named_models().items():
         family = spaces.family(space)
         side, classes = (224, 1000) if model.options.get("stride") == "imagenet" else (32, 10)
-        made = family.make(Brief((side, side, 3), classes), family.options(**model.options))
+        made = family.make(SpaceConfig((side, side, 3), classes), family.options(**model.options))
         network = made.build(made.parse(model.genome))
         params, flops, reason = PAPERS.get(name, ("", "", ""))
         rows.append(

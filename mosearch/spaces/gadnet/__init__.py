@@ -11,6 +11,5 @@ FAMILY = Family(
     paper=paper.PROTOCOL,
     models=paper.MODELS,
     adopt=published.adopt,
-    suggested_weights="timm/densenet121.tv_in1k",
     published_rate=2e-4,
 )

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import nn
 
 from mosearch.errors import InputError
-from mosearch.family import Brief, Options
+from mosearch.family import Options, SpaceConfig
 from mosearch.space import Gene, Genome, NetworkSpace
 from mosearch.spaces import parts
 from mosearch.spaces.gadnet import table2
@@ -49,9 +49,9 @@ class GadnetSpace(NetworkSpace):
     baseline_name = "dense baseline"
     modules_only = True
 
-    def __init__(self, brief: Brief, options: GadnetOptions) -> None:
-        self.brief, self.options = brief, options
-        self.shaped = brief.shaped and options.coding == "layer" and not options.published
+    def __init__(self, config: SpaceConfig, options: GadnetOptions) -> None:
+        self.config, self.options = config, options
+        self.shaped = config.shaped and options.coding == "layer" and not options.published
         self._fit_defaults()
         genes = self._shape_genes()
         self._shape_count = len(genes)
@@ -72,7 +72,7 @@ class GadnetSpace(NetworkSpace):
         self.largest = self.baseline = self.named["dense"] = self.at_level(1)
         if options.coding == "layer" and not self._shape_count and self.layers == (10, 10, 10):
             self.named["table2"] = self.parse(table2.genome(self.layers))
-        self.settled = options.model_dump() | {
+        self.resolved_options = options.model_dump() | {
             "kind": self.kind,
             "layers": self.layers,
             "growth": self.growth,
@@ -90,8 +90,8 @@ class GadnetSpace(NetworkSpace):
         )
 
     def _fit_defaults(self) -> None:
-        o, side = self.options, self.options.side or max(self.brief.shape[:2])
-        target, width = (SHAPED_SIZES if self.shaped else WIRED_SIZES)[self.brief.size]
+        o, side = self.options, self.options.side or max(self.config.shape[:2])
+        target, width = (SHAPED_SIZES if self.shaped else WIRED_SIZES)[self.config.size]
         listed = [len(v) for v in (o.layers, o.growth) if isinstance(v, tuple)]
         blocks = o.blocks or max(listed, default=3)
         if not blocks or any(length != blocks for length in listed):
@@ -121,7 +121,7 @@ class GadnetSpace(NetworkSpace):
             )
             self._inputs.append(2 * self._inputs[-1] if self.shaped else outputs)
         self._sides = (
-            parts.published_sides(self.brief, o.side)
+            parts.published_sides(self.config, o.side)
             if o.published
             else parts.sides(side, self.shaped)
         )
@@ -206,11 +206,11 @@ class GadnetSpace(NetworkSpace):
             ]
             inputs = shape.get(f"{name}.inputs", self._inputs[b])
             blocks.append(Block(inputs, shape.get(f"{name}.growth", self.growth[b]), tuple(reads)))
-        resize = parts.resized(self.brief, shape.get("side", self._sides[-1]))
+        resize = parts.resized(self.config, shape.get("side", self._sides[-1]))
         return Architecture(
             self.kind,
-            self.brief.shape[2],
-            self.brief.classes,
+            self.config.shape[2],
+            self.config.classes,
             tuple(blocks),
             self.stride,
             resize,
@@ -253,9 +253,12 @@ class GadnetSpace(NetworkSpace):
                 columns |= {f"{name}.{module}": kept for module in ("before", "conv", "linear")}
         return columns
 
+    def input_size(self, genome: Genome) -> tuple[int, int] | None:
+        return self.architecture(genome).resize
+
     def diagram(self, genome: Genome) -> list[dict[str, Any]]:
         architecture = self.architecture(genome)
-        size = "×".join(map(str, architecture.resize or self.brief.shape[:2]))
+        size = "×".join(map(str, architecture.resize or self.config.shape[:2]))
         return [
             {
                 "title": f"block {b + 1}: {self.kind} layers"

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from mosearch.family import NamedModel, Protocol
+from mosearch.family import NamedModel, Paper
 from mosearch.recipe import Recipe
 from mosearch.spaces.gadnet import table2
 
@@ -29,7 +29,7 @@ def final_recipe(data: str) -> Recipe:
     return SGD
 
 
-PROTOCOL = Protocol(
+PROTOCOL = Paper(
     settings={"fitness": "baseline", "generations": 30},
     options={"layers": 10, "growth": 4, "stem": 32, "stride": 1},
     base=ADAM,

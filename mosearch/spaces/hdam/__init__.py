@@ -12,6 +12,5 @@ FAMILY = Family(
     paper=paper.PROTOCOL,
     models=paper.MODELS,
     adopt=published.adopt,
-    suggested_weights="timm/resnet18.a1_in1k",
     published_rate=1e-3,
 )

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 from torch import nn
 
-from mosearch.family import Brief, Options
+from mosearch.family import Options, SpaceConfig
 from mosearch.space import Gene, Genome, NetworkSpace
 from mosearch.spaces import parts
 from mosearch.spaces.hdam.fused import accelerate
@@ -42,25 +42,25 @@ class HdamSpace(NetworkSpace):
     baseline_name = "all-off baseline"
     modules_only = True
 
-    def __init__(self, brief: Brief, options: HdamOptions) -> None:
-        self.brief, self.options = brief, options
-        width, depths = BACKBONES[brief.size]
+    def __init__(self, config: SpaceConfig, options: HdamOptions) -> None:
+        self.config, self.options = config, options
+        width, depths = BACKBONES[config.size]
         self.width, self.depths = options.width or width, options.depths or depths
         # Small images are enlarged, or different shares would make the same patch.
-        side = options.side or max(MAP, *brief.shape[:2])
+        side = options.side or max(MAP, *config.shape[:2])
         self.stride = options.stride or parts.stride_for(side, MAP)
-        self._sides = parts.sides(side, brief.shaped)
+        self._sides = parts.sides(side, config.shaped)
         if options.published:
-            self._sides = parts.published_sides(brief, options.side)
-        elif brief.shaped:  # the cheapest networks shrink even an image that the others enlarge
-            own = parts.sides(min(side, max(brief.shape[:2])), True)
+            self._sides = parts.published_sides(config, options.side)
+        elif config.shaped:  # the cheapest networks shrink even an image that the others enlarge
+            own = parts.sides(min(side, max(config.shape[:2])), True)
             self._sides = tuple(sorted({*own, *self._sides}))
         shape: dict[str, tuple[int, ...]] = {"side": self._sides}
         patches = []
         for u, depth in enumerate(self.depths):
             if options.published:
                 shape[f"unit{u + 1}.depth"] = parts.later_depths(depth)
-            elif brief.shaped:
+            elif config.shaped:
                 shape[f"unit{u + 1}.depth"] = tuple(range(1, depth + 1))
                 shape[f"unit{u + 1}.width"] = parts.widths(self.width << u)
             choices = PATCHES[: PATCH_CHOICES[u] if options.attention == "hdam" else 1]
@@ -73,7 +73,7 @@ class HdamSpace(NetworkSpace):
             same = (min(number, len(gene.choices) - 1) for gene in patches)
             self.named[patch] = self.repair((*same, *self.baseline[len(patches) :]))
         self.largest = self.named["1/4"]
-        self.settled = options.model_dump() | {
+        self.resolved_options = options.model_dump() | {
             "width": self.width,
             "depths": self.depths,
             "stride": self.stride,
@@ -81,14 +81,14 @@ class HdamSpace(NetworkSpace):
         }
         maps = "/".join(str(height) for height, _ in self._maps(self._sides[-1]))
         self.description = (
-            f"ResNet with {options.attention} attention, {'up to ' * brief.shaped}"
+            f"ResNet with {options.attention} attention, {'up to ' * config.shaped}"
             f"{'+'.join(map(str, self.depths))} {options.kind} blocks from width {self.width}, "
             f"maps of {maps}; {len(self.genes)} genes"
         )
 
     def _maps(self, side: int) -> list[tuple[int, int]]:
         """The size of each unit's maps."""
-        height, width = parts.resized(self.brief, side) or self.brief.shape[:2]
+        height, width = parts.resized(self.config, side) or self.config.shape[:2]
         strides = (
             [4, 8, 16, 32] if self.stride == "imagenet" else [self.stride * s for s in (1, 1, 2, 4)]
         )
@@ -116,10 +116,10 @@ class HdamSpace(NetworkSpace):
             units.append(Unit(values.get(f"{name}.width", self.width << u), shares))
         # A narrow bottleneck unit still has a wide enough stream; a narrow stem would starve it.
         stem = units[0].width if o.kind == "basic" else min(max(64, self.width), 4 * units[0].width)
-        resize = parts.resized(self.brief, values.get("side", self._sides[-1]))
+        resize = parts.resized(self.config, values.get("side", self._sides[-1]))
         return Architecture(
-            self.brief.shape[2],
-            self.brief.classes,
+            self.config.shape[2],
+            self.config.classes,
             stem,
             tuple(units),
             o.kind,
@@ -134,6 +134,9 @@ class HdamSpace(NetworkSpace):
     def accelerate(self, network: nn.Module) -> nn.Module:
         assert isinstance(network, HdamResnet)
         return accelerate(network)
+
+    def input_size(self, genome: Genome) -> tuple[int, int] | None:
+        return self.architecture(genome).resize
 
     def diagram(self, genome: Genome) -> list[dict[str, Any]]:
         values = self.values(genome)

@@ -1,6 +1,6 @@
 """The HDAM paper's protocol and models. docs/papers.md gives our readings."""
 
-from mosearch.family import NamedModel, Protocol
+from mosearch.family import NamedModel, Paper
 from mosearch.recipe import Recipe
 
 GA = {
@@ -20,7 +20,7 @@ SGD = Recipe(
 RESNET_50 = {"width": 64, "depths": (3, 4, 6, 3)}
 RESNET_101 = {"width": 64, "depths": (3, 4, 23, 3)}
 
-PROTOCOL = Protocol(
+PROTOCOL = Paper(
     settings={"fitness": "scratch", "generations": 20},
     options=RESNET_50,
     candidate=SGD,

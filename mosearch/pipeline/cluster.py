@@ -18,9 +18,10 @@ from distributed.comm import CommClosedError
 from mosearch.config import Settings
 from mosearch.errors import InputError
 from mosearch.learn.device import choose_device
-from mosearch.learn.trainer import OnStep, Outcome, Task, Trainer
+from mosearch.learn.loop import OnStep
+from mosearch.learn.trainer import Outcome, Task, Trainer
 from mosearch.machine import cores
-from mosearch.workers import Pool
+from mosearch.pipeline.workers import Pool
 
 CONNECT_SECONDS = 5
 DESERTED_SECONDS = 60  # that a run waits for a worker once all have gone
@@ -30,8 +31,8 @@ class Materials(WorkerPlugin):
     """The space, data and base weights. The scheduler gives them once to each worker that joins."""
 
     def __init__(self, trainer: Trainer, device: str, threads: int | None, gpus: int) -> None:
-        self.space, self.data, self.base = trainer.space, trainer.data, trainer.base
-        self.stacking = trainer.stack, trainer.compiles
+        self.space, self.data = trainer.space, trainer.data
+        self.rest = trainer.base, trainer.alarm, trainer.stack, trainer.compiles
         self.device, self.threads, self.gpus = device, threads, gpus
         self.trainer: Trainer | None = None
 
@@ -45,8 +46,9 @@ class Materials(WorkerPlugin):
             if self.threads:
                 torch.set_num_threads(self.threads)
             if not self.trainer:
-                self.trainer = Trainer(self.space, self.data, choose_device(self.device), self.base)
-                self.trainer.stack, self.trainer.compiles = self.stacking
+                self.trainer = Trainer(
+                    self.space, self.data, choose_device(self.device), *self.rest
+                )
             return self.trainer.evaluate_group(tasks)
 
 
@@ -63,25 +65,23 @@ def _evaluate(materials: str, tasks: Sequence[Task]) -> list[Outcome]:
 
 class ClusterPool(Pool):
     def __init__(
-        self, client: Client, settings: Settings, threads: int | None, gpus: int, speedup: float
+        self, client: Client, settings: Settings, threads: int | None, gpus: int, speedup: int
     ) -> None:
         self.client, self.speedup = client, speedup
         self._setup = settings.device, threads, gpus
         self.name = f"mosearch-{client.id}"
         self.shared = False
 
-    def share(self, trainer: Trainer) -> None:
-        with warnings.catch_warnings(action="ignore"):  # of a large message, which the data is
-            self.client.register_plugin(Materials(trainer, *self._setup), name=self.name)
-        self.shared = True
-        super().share(trainer)
-
     def evaluate(
-        self, tasks: Sequence[Task], checkpoints: Sequence[Path], on_step: OnStep
+        self, trainer: Trainer, tasks: Sequence[Task], checkpoints: Sequence[Path], on_step: OnStep
     ) -> Iterator[Outcome]:
+        if not self.shared:  # by the first task, the base is trained
+            with warnings.catch_warnings(action="ignore"):  # of a large message, which the data is
+                self.client.register_plugin(Materials(trainer, *self._setup), name=self.name)
+            self.shared = True
         futures = [
             self.client.submit(_evaluate, self.name, group, pure=False)
-            for group in self._trainer.groups(tasks)
+            for group in trainer.groups(tasks)
         ]
         while futures:
             yield from self._result(futures.pop(0))

@@ -43,12 +43,12 @@ def inherit(
         own[name].copy_(shared[name][index])
 
 
-def handed_back(own: Weights, space: NetworkSpace, genome: Genome, shared: Weights) -> Weights:
+def merged(own: Weights, space: NetworkSpace, genome: Genome, shared: Weights) -> Weights:
     """A copy of the shared weights in which a genome's part is replaced by its own."""
-    merged = {name: tensor.clone() for name, tensor in shared.items()}
+    copy = {name: tensor.clone() for name, tensor in shared.items()}
     for name, index in indices(space, genome, own).items():
-        merged[name][index] = own[name]
-    return merged
+        copy[name][index] = own[name]
+    return copy
 
 
 def sandwich_loss(largest: nn.Module, space: NetworkSpace, recipe: Recipe, seed: int) -> Loss:

@@ -1,0 +1,34 @@
+"""The plain way of scoring, which the others vary."""
+
+from collections.abc import Callable, Sequence
+
+from mosearch.budget.plan import Plan, Shares, halving
+from mosearch.learn.trainer import Task
+from mosearch.learn.weights import Weights
+from mosearch.space import Genome
+
+Earlier = tuple[Sequence[Genome], Callable[[Genome], Weights]]
+"""The genomes of earlier generations, oldest first, and a way to get each one's weights."""
+
+
+class Fitness:
+    """Each candidate is trained briefly from random weights, and the best again for longer."""
+
+    inherits = False  # weights come from a largest network
+    base_passes = 0.0  # the time of a step of base training, in plain steps; 0 for none
+    supernet = False  # base training serves every genome, so that finalists can relay
+    trains_candidates = True
+    tuned = False, False  # whether a candidate, and a finalist, begins from trained weights
+    final_share = 1.0  # of a full training, for a finalist
+    evaluations = 40, 40  # without a budget, and the aim with one
+
+    def shares(self, relay: bool, rechecks: bool) -> Shares:
+        return Shares(0, 0.15, 0.3) if rechecks else Shares(0, 0.6, 0)
+
+    def rechecks(self, plan: Plan, evaluations: int, validation: int) -> list[tuple[int, int]]:
+        """The second looks that keep a lucky score from choosing the finalists."""
+        return halving(evaluations, plan.finalists, plan.candidate_steps)
+
+    def task(self, task: Task, base: Weights | None, earlier: Earlier) -> Task:
+        """The task with the weights that it begins from."""
+        return task
