@@ -106,3 +106,23 @@ def test_finding_images(tmp_path):
         find_images([tmp_path / "text"])
     with pytest.raises(InputError, match="doesn't exist"):
         find_images([tmp_path / "absent"])
+
+
+@pytest.mark.parametrize("name", ["IMG_1.HEIC", "IMG_1.jpg"])
+def test_heic_is_named_and_not_called_damaged(tmp_path, name):
+    (tmp_path / name).write_bytes(struct.pack(">I", 16) + b"ftypheic" + bytes(40))
+    with pytest.raises(InputError, match=f"{name}: a HEIC photo: convert it to JPEG"):
+        read_images(find_images([tmp_path]), (8, 8, 3))
+
+
+@pytest.mark.parametrize("form", ["WEBP", "PNG", "BMP", "TIFF"])
+def test_the_suffix_needs_not_match_the_format(tmp_path, form):
+    seen = through(tmp_path / "a.jpg", Image.fromarray(PHOTO), format=form, lossless=True)
+    assert (seen == PHOTO).all()
+
+
+def test_a_phones_two_frame_photo_gives_its_first_upright(tmp_path):
+    stored, extra = Image.fromarray(STORED[6]), [Image.new("RGB", (6, 6))]
+    plain = through(tmp_path / "a.jpg", stored, exif=oriented(6))
+    options = {"format": "MPO", "save_all": True, "append_images": extra, "exif": oriented(6)}
+    assert (through(tmp_path / "b.JPG", stored, **options) == plain).all()

@@ -1,8 +1,10 @@
 """What the columns of a label table hold."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from mosearch.data.collection import TRAIN, VALIDATION, some
@@ -20,7 +22,7 @@ LABEL = re.compile(
 GROUP = re.compile(r"(group|patient|subject|person|lesion|specimen|case|study|video|part)(id)?")
 SPLIT = re.compile(r"(data|dataset|traintest)?(split|subset|partition)|set")
 BLANKS = {"", "NA", "N/A", "n/a", "#N/A", "nan", "NaN", "NULL", "null"}
-FLAGS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False, "": False}
+FLAGS = {"1": True, "true": True, "0": False, "false": False, "": False}
 ONE_LABEL = "mosearch learns one class an image"
 
 
@@ -42,9 +44,15 @@ class Column:
     def title(self) -> str:
         return self.heading or f"column {self.number}"
 
-    @property
+    @cached_property
     def values(self) -> set[str]:
         return set(self.cells) - BLANKS
+
+    @cached_property
+    def flags(self) -> list[bool]:
+        """The cells as truth values; empty unless they all are."""
+        meaning = {cell: FLAGS.get(_whole_number(cell) or cell.lower()) for cell in set(self.cells)}
+        return [] if None in meaning.values() else [bool(meaning[cell]) for cell in self.cells]
 
 
 def key(heading: str) -> str:
@@ -60,10 +68,10 @@ def find_parts(path: Path, columns: Sequence[Column]) -> tuple[Column, list[int]
     """The column of splits, if there is one, and each row's split."""
     for column in columns:
         flagged = re.fullmatch("is(.+)", column.key)  # fastai's is_valid
-        if flagged and (name := split_name(flagged[1])) and _is_flags(column):
+        if flagged and (name := split_name(flagged[1])) and column.flags:
             yes, no = (name.part, TRAIN) if name.part else (TRAIN, VALIDATION)
             if column.heading == "is_valid" or name.part != VALIDATION:
-                return column, [yes if FLAGS[cell.lower()] else no for cell in column.cells]
+                return column, [yes if flag else no for flag in column.flags]
         values = column.values
         if not values or LABEL.fullmatch(column.key) or (len(values) > 9 and not column.heading):
             continue
@@ -94,26 +102,30 @@ def find_labels(
     named = [column for column in columns if LABEL.fullmatch(column.key)]
     headless = not any(column.heading for column in columns)
     filled = [column for column in columns if column.values]
-    flags = [column for column in filled if _is_flags(column)]
+    flags = [column for column in filled if column.flags]
     if len(flags) > 1 and set(named) <= set(flags) and (not headless or flags == filled):
-        hot = [[c.title for c in flags if FLAGS[c.cells[row].lower()]] for row in range(len(lines))]
+        hot = [[c.title for c in flags if c.flags[row]] for row in range(len(lines))]
         exact = all(len(each) == 1 for each in hot)
-        if exact or not (named or headless):
+        # A row with no 1 may have it in a column that a slip of the pen keeps from being flags.
+        sure = flags == filled or any(len(each) > 1 for each in hot)
+        if exact or (sure and not (named or headless)):
             return flags, _one_hot(path, hot, lines, filled)
     # Row numbers and notes differ on every line.
     options = [c for c in named or filled if c.values and (named or len(c.values) < len(lines))]
     if len(lines) < 4:
         options = options or filled
     if not options:
-        raise NoLabels(f"{path} has no labels: add a column named label, with each image's class")
+        raise NoLabels(f"{path} has no labels: name the column of classes label, or add one")
     column = _choose(path, options, known, headless)
     labels = _tidied(path, column.cells)
-    _check_single(path, column, labels, lines, options if headless else [])
+    _check_single(path, column, labels, lines)
+    words_used = {label for label in set(labels) if not _is_number(label)}
+    numbered = [c for c in filled if re.fullmatch(r"(label|class|tag)\d", c.key)]
+    for other in options if headless else numbered:
+        for line, ours, theirs in zip(lines, column.cells, other.cells, strict=True):
+            if theirs != ours and theirs not in BLANKS and (numbered or theirs in words_used):
+                raise _several(path, line, f"{ours}, {theirs}")
     return [column], labels
-
-
-def _is_flags(column: Column) -> bool:
-    return all(cell.lower() in FLAGS for cell in set(column.cells))
 
 
 def _one_hot(
@@ -121,11 +133,13 @@ def _one_hot(
 ) -> list[str]:
     for line, names in zip(lines, hot, strict=True):
         if len(names) > 1:
-            raise InputError(
-                f"line {line} of {path} gives its image several labels ({some(names)}), and "
-                f"{ONE_LABEL}: keep one label each, or rename the one column to learn to label "
-                f"(they are {some([column.title for column in columns], 12)})"
-            )
+            titles = some([column.title for column in columns], 12)
+            raise _several(path, line, some(names), f"name the one column to learn label: {titles}")
+    if hot.count([]) * 10 > len(hot) and any(hot):
+        raise InputError(
+            f"{hot.count([]):,} lines of {path}, from line {lines[hot.index([])]}, have no 1: if "
+            "those images are a class, give it a column; if they are unlabelled, remove them"
+        )
     labels = [as_label(names[0]) if names else "" for names in hot]
     return ["" if label == "Unlabeled" else label for label in labels]  # Roboflow's word
 
@@ -156,14 +170,24 @@ def _is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?\d+([.,]\d*)?", cell))
 
 
+def _whole_number(cell: str) -> str:
+    """`1.0` and `1.00E+00` are `1`, and `01` stays. Empty for anything else, such as `1.000`."""
+    text = unicodedata.normalize("NFKC", cell).replace(",", ".")
+    if re.fullmatch(r"-?\d(\.\d+)?[eE][-+]\d\d?", text) and float(text).is_integer():
+        return str(int(float(text)))
+    return match[1] if (match := re.fullmatch(r"(-?\d+)(\.00?)?", text)) else ""
+
+
 def _tidied(path: Path, cells: list[str]) -> list[str]:
     names = {cell: as_label(" ".join(cell.split())) for cell in set(cells) - BLANKS}
-    if all(re.fullmatch(r"-?\d+([.,]0{1,2})?", name) for name in names.values()):
-        names = {cell: re.split("[.,]", name)[0] for cell, name in names.items()}  # 1.0 is 1
+    numbers = {cell: _whole_number(name) for cell, name in names.items()}
+    if all(numbers.values()):
+        names = numbers
     spellings: dict[str, str] = {}
     for name in sorted(set(names.values())):
         # Single letters are left alone: a and A are two classes of handwriting.
-        if len(name) > 1 and (other := spellings.setdefault(name.casefold(), name)) != name:
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if len(name) > 1 and (other := spellings.setdefault(plain, name)) != name:
             raise InputError(
                 f"{path} has the labels {other} and {name}: spell them alike if they are one "
                 "class, and more differently if they are two"
@@ -171,27 +195,21 @@ def _tidied(path: Path, cells: list[str]) -> list[str]:
     return [names.get(cell, "") for cell in cells]
 
 
-def _check_single(
-    path: Path, column: Column, labels: list[str], lines: Sequence[int], beside: Sequence[Column]
-) -> None:
+def _check_single(path: Path, column: Column, labels: list[str], lines: Sequence[int]) -> None:
     """Refuse lists such as `cat;dog`, but not names such as `hot dog`."""
     distinct = set(labels)
-    for label, row in {label: row for row, label in reversed(list(enumerate(labels)))}.items():
+    for label in dict.fromkeys(labels):
         items = [item for item in re.split(r"[\s,;|/+\[\]'\"]+", label) if item]
         listed = re.search(r"[;|]|^\[.*,", label) or column.key.startswith("tag")
         numbers = " " in label and all(item.isdigit() for item in items)
         pieces = {piece.strip() for piece in re.split("[,+/]", label)}
         combined = distinct.issuperset(items) or (len(pieces) > 1 and pieces <= distinct)
         if len(items) > 1 and (listed or numbers or combined):
-            raise InputError(
-                f"line {lines[row]} of {path} gives its image several labels ({label}), and "
-                f"{ONE_LABEL}: keep one label each, or make a combination a class, as in cat_dog"
-            )
-    for other in beside:
-        both = zip(lines, column.cells, other.cells, strict=True)
-        for line, ours, theirs in both:
-            if ours != theirs and theirs and theirs in distinct and not _is_number(theirs):
-                raise InputError(
-                    f"line {line} of {path} gives its image several labels ({ours}, {theirs}), "
-                    f"and {ONE_LABEL}: keep one label each"
-                )
+            raise _several(path, lines[labels.index(label)], label)
+
+
+def _several(path: Path, line: int, labels: str, advice: str = "") -> InputError:
+    return InputError(
+        f"line {line} of {path} gives its image several labels ({labels}), and {ONE_LABEL}: keep "
+        f"one label each, or {advice or 'make a combination a class, as in cat_dog'}"
+    )

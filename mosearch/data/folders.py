@@ -23,6 +23,7 @@ from mosearch.errors import InputError
 
 LAYOUT = "arrange the images as FOLDER/CLASS/image.jpg or FOLDER/train/CLASS/image.jpg"
 MOST_TABLES = 20  # more in one folder are annotations, one for each image
+LONGEST_ROW = 10_000  # bytes for each image: a larger file is about something else
 
 
 def label_folder(root: Path, options: Options) -> tuple[list[Photo], list[str]]:
@@ -37,8 +38,9 @@ def label_folder(root: Path, options: Options) -> tuple[list[Photo], list[str]]:
         layout = find_layout(root, top, options.classes)
     except InputError as error:
         listed = [t for t in _tables(listing, finder) if len(t.lines) * 2 > len(images)]
-        others = [f"\nOr use a table: {data_option(table.path)}" for table in listed[:1]]
-        raise InputError("".join([str(error), *others])) from None
+        if not listed:
+            raise
+        raise InputError(f"{error}\nOr use the table: {data_option(listed[0].path)}") from None
 
     if tabled := _from_tables(layout, listing, finder, options.classes):
         photos, notes = tabled.photos, tabled.notes
@@ -73,8 +75,12 @@ def _tables(listing: Listing, finder: Finder) -> list[Table]:
     """The tables that list this folder's images."""
     tables = []
     for name in _table_names(listing):
-        with suppress(InputError):  # a README, or a table of something else
+        with suppress(InputError, OSError):  # a README, or a table of something else
+            if (finder.root / name).stat().st_size > 2**20 + LONGEST_ROW * len(listing.images):
+                continue
             table = open_table(name, finder)
+            if any(column.key == "confidence" for column in table.others):  # a model's guesses
+                continue
             if sum(map(bool, sample := table.sample())) * 2 > len(sample):
                 tables.append(table)
     return tables

@@ -21,6 +21,10 @@ class Layout:
     notes: list[str] = field(default_factory=list)
     has_splits: bool = False
 
+    def is_class(self, folder: Folder) -> bool:
+        """Whether it is named after a known class, and isn't a split or wrapper of that name."""
+        return folder.name in self.known and len(folder.names & self.known) < 2
+
     def add(self, folder: Folder, part: int, label: str) -> None:
         self.photos += (Photo(path, part, label) for path in folder.images)
 
@@ -52,7 +56,7 @@ def _splits(layout: Layout, top: Folder) -> list[Folder]:
     """The folders that are splits: none, if names such as `train` are classes, beside `bus`."""
     named = [child for child in top if child.split]
     others = [child for child in top if not child.split and not is_extra(child.name)]
-    if not named or {child.name for child in named} <= layout.known:
+    if all(map(layout.is_class, named)):
         return []
     pairs = [
         (a, b)
@@ -98,9 +102,11 @@ def _wrapped(layout: Layout, folder: Folder) -> Folder | None:
     """The one folder inside that holds the classes, as unpacking an archive leaves it."""
     inside = list(folder)
     kept = [child for child in inside if not is_extra(child.name) or child.name in layout.known]
-    if len(inside) > 1 and len(kept) == 1:
-        inside = kept
-    if len(inside) != 1 or (inner := inside[0]).name in layout.known:
+    if len(kept) == 1:
+        extras = [c for c in inside if c is not kept[0] and not is_unlabelled(c.name)]
+        if all(len(extra.images) * 2 <= len(kept[0].images) for extra in extras):
+            inside = kept  # but a large `samples` is a class
+    if len(inside) != 1 or layout.is_class(inner := inside[0]):
         return None
     branches = any(len(each.children) > 1 for each in inner.below())
     named = any(each.name in layout.known for each in inner.below())
@@ -134,7 +140,7 @@ def _read_split(layout: Layout, split: Folder, part: int) -> None:
     while inner := _wrapped(layout, folder):
         folder = inner
     classes = list(folder)
-    if not (folder.names & layout.known) and all(_names_nothing(child.name) for child in classes):
+    if not (folder.names & layout.known) and all(_names_nothing(c, split) for c in classes):
         layout.unlabelled.setdefault(part, []).append(folder)
         return
     ambiguity.check_classes(layout.root, folder, classes, explicit=True)
@@ -145,20 +151,25 @@ def _read_split(layout: Layout, split: Folder, part: int) -> None:
         layout.notes.append(f"Read {folder.path} as the {PART_NAMES[part]} split")
 
 
-def _names_nothing(name: str) -> bool:
-    split = Folder("", name).plain_part is not None
-    return split or is_filler(name) or is_unlabelled(name) or name.lower() in ("unknown", "none")
+def _names_nothing(folder: Folder, split: Folder) -> bool:
+    if folder.plain_part is not None or folder.name in (split.name, "unknown"):
+        return True
+    return is_filler(folder.name) or is_unlabelled(folder.name)
 
 
 def _without_strays(layout: Layout, folder: Folder) -> list[Folder]:
     """The class folders, less such as `unlabelled` and `test_images` beside them."""
-
-    def stray(child: Folder) -> bool:
-        split = child.plain_part is not None and len(words(child.name)) > 1
-        return child.name not in layout.known and (split or is_unlabelled(child.name))
-
-    strays = [child for child in folder if stray(child)]
+    doubtful = [child for child in folder if child.name not in layout.known]
+    splits = [
+        child
+        for child in doubtful
+        if child.plain_part is not None
+        and (len(words(child.name)) > 1 or child.name.lower() in ("val", "validation"))
+    ]
+    strays = [child for child in doubtful if child in splits or is_unlabelled(child.name)]
     if len(folder.children) - len(strays) < 2:
+        if splits:
+            raise ambiguity.split_or_class(layout.root, folder, splits)
         return list(folder)
     layout.set_aside(strays, "class")
     return [child for child in folder if child not in strays]

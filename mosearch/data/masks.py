@@ -16,7 +16,7 @@ from mosearch.data.pictures import quiet_pillow, with_file
 MARK = "masks?|gt|seg|segmentations?|labels?|annotations?|anno|ground[-_ ]?truths?"
 MARKED = re.compile(rf"(.+?)(?:[-_. ]|(?<=\d))(?:{MARK})(?:[-_ ]?\d+)?|(?:{MARK})[-_. ](.+)", re.I)
 PHOTO_MARK = re.compile(r"^(?:img|image)[-_ ]?|[-_. ](?:img|image|rgb|raw|sat)$", re.I)
-SURE_FOLDER = re.compile("masks|gt|groundtruths?|segmentations?|segmentation(class|object)")
+SURE_FOLDER = re.compile(".*masks|gt|groundtruths?|segmentations?|segmentation(class|object)")
 LIKELY_FOLDER = re.compile(rf"(binary|pixel|seg|segmentation|gt)?({MARK})(maps?)?")
 LOSSY = (".jpg", ".jpeg", ".jpe", ".jfif")
 SAMPLE = 5  # files of a folder that speak for the rest, if they agree

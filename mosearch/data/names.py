@@ -26,6 +26,7 @@ FILLERS = {
     *("png", "data", "dataset", "datasets", "set", "sets", "split", "folder", "dir", "all"),
 }
 UNLABELLED = {"unlabeled", "unlabelled", "unsorted", "pred", "predict", "prediction", "predictions"}
+BESIDE_UNLABELLED = {"single", "seg", "to", "for", "new", "test"}
 # Folders that come with a download and hold none of its data.
 EXTRAS = {
     *("doc", "docs", "assets", "figures", "figs", "plots", "sample", "samples", "example"),
@@ -68,7 +69,9 @@ def is_filler(name: str) -> bool:
 
 
 def is_unlabelled(name: str) -> bool:
-    return not UNLABELLED.isdisjoint(words(name))
+    """`single_prediction` is, and `unsorted_waste` is a class."""
+    found = {word for word in words(name) if not word.isdigit()}
+    return bool(found & UNLABELLED) and found - UNLABELLED <= FILLERS | BESIDE_UNLABELLED
 
 
 def is_extra(name: str) -> bool:

@@ -49,6 +49,8 @@ def open_table(name: str, finder: Finder) -> Table:
     def is_image(cell: str) -> bool:
         return is_file_name(cell) or bool(cell and finder.candidates(cell, folder))
 
+    if len(lines) < 2 and not any(is_file_name(cell) for line in lines for cell in line.cells):
+        raise InputError(f"{path} has no rows: add a line for each image, as photos/1.jpg,cat")
     header, body = _header(lines, is_image)
     index = _image_column(header, body, is_image)
     if index is None:

@@ -104,7 +104,7 @@ def _agrees(trained: Range, found: np.ndarray, complete: bool) -> bool:
         return not 0 < high - low < 1 / 200 or high > 1 / 200
     if trained[0] >= 0 and low < -3 / 4:
         return False
-    if trained[0] < -span / 4 and found[:, 1].min() >= 0 and found[:, 2].max() <= 1:
+    if trained[0] < -span / 4 and _standard(*_bounds(found), whole=False) == UNIT_RANGE:
         return False
     if trained[0] > span / 100 and low >= -1 / 200:  # dim, but on the sensor's own black level
         return True

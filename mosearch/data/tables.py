@@ -44,7 +44,7 @@ def label_rows(table: Table, part: int | None, known: Collection[str]) -> Labell
     path, columns = table.path, table.others
     split_column, parts = find_parts(path, columns) or (None, None)
     columns = [column for column in columns if column is not split_column]
-    group = find_group(columns) if len(columns) > 1 else None
+    group = find_group(columns)
     columns = [column for column in columns if column is not group]
     used, labels = find_labels(path, columns, table.lines, known)
     rows = [row for row, label in enumerate(labels) if label]
