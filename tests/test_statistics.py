@@ -9,7 +9,6 @@ from mosearch import thresholds
 from mosearch.calibration import calibration_error, fit_temperature
 from mosearch.errors import InputError
 from mosearch.reporting.outcomes import Outcomes
-from mosearch.reporting.statistics import per_class
 
 
 def outcomes(right, groups=None, labels=None):
@@ -78,14 +77,6 @@ def test_a_defect_flagged_as_another_defect_is_found():
     found = Outcomes(labels, predicted, normal=1)
     assert (found.count("specificity"), found.count("recall")) == ((1, 4), (1, 3))
     assert found.score("specificity") == 75
-
-
-def test_per_class_leaves_undefined_rates_empty():
-    assert per_class([[0, 0, 3], [0, 2, 1], [1, 0, 2]], "abc") == [
-        {"class": "a", "images": 4, "recall": 75, "precision": 60},
-        {"class": "b", "images": 2, "recall": 0, "precision": None},
-        {"class": "c", "images": 0, "recall": None, "precision": 0},
-    ]
 
 
 @pytest.mark.parametrize("temperature", [0.05, 1, 4])

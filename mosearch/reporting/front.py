@@ -1,33 +1,19 @@
 """The Pareto plot."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from mosearch import pareto
 from mosearch.objectives import show
-from mosearch.reporting.axes import add_legend, panels, scale_cost, score_range
-from mosearch.reporting.results import Results, label
-from mosearch.reporting.style import ACCENT, ALERT, INK, MUTED
+from mosearch.reporting.chart import Chart, Panel, Series, cost_axis, linear_axis, series
+from mosearch.reporting.palette import ACCENT, INK, MUTED
+from mosearch.reporting.results import Results
+from mosearch.reporting.text import label
 from mosearch.runs import Row
 
-MARKS: dict[str, dict[str, Any]] = {
-    "trial": {"marker": "o", "ms": 3.6, "mew": 0, "alpha": 0.3, "zorder": 2},
-    "low": {"marker": "v", "ms": 4.5, "mew": 0, "alpha": 0.45, "clip_on": False},
-    "front": {"marker": "o", "ms": 7.5, "mec": "white", "mew": 1, "zorder": 5},
-    "dominated": {"marker": "o", "ms": 6.5, "mfc": "white", "mew": 1.3, "zorder": 4},
-    "baseline": {"marker": "D", "ms": 8.5, "mfc": "none", "mew": 1.5, "zorder": 6},
-    "knee": {"marker": "o", "ms": 14, "mfc": "none", "mec": ACCENT, "mew": 2, "zorder": 6},
-}
-LIMIT: dict[str, Any] = {"color": ALERT, "ls": (0, (4, 3)), "lw": 1.1}
-# Many trials are fainter, and become one bitmap in a vector file, which keeps it small.
-MANY = 1000
-CROWD: dict[str, Any] = {"rasterized": True, "alpha": 0.15, "ms": 2.6}
+# Under the weakest model, trials get this share of the models' range, or else this many points.
+TRIALS_SHARE, TRIALS_POINTS = 0.25, 2.0
 
 
 def shown_costs(results: Sequence[Results]) -> list[str]:
@@ -39,66 +25,46 @@ def shown_costs(results: Sequence[Results]) -> list[str]:
     return list(dict.fromkeys(costs + limited)) or ["id"]
 
 
-def front_figure(results: Sequence[Results], subtitle: str) -> Figure:
-    first, costs = results[0], shown_costs(results)
-    quality = first.objectives.quality
-    title = "Pareto front" if first.objectives.costs else "Best result"
-    figure, row = panels(len(costs), title, subtitle)
+def front_chart(results: Sequence[Results]) -> Chart:
+    first, quality = results[0], results[0].objectives.quality
+    models = [row[quality] for result in results for row in result.rows]
     scores = [trial[quality] for result in results for trial in result.trials]
-    low, high = score_range([r[quality] for result in results for r in result.rows], scores)
-    row[0].set_ylim(low, high)
-    row[0].set_ylabel(label(quality) if first.is_table else f"validation {label(quality)}")
-    for axes, cost in zip(row, costs, strict=True):
+    floor = min(models) - max(TRIALS_SHARE * np.ptp(models), TRIALS_POINTS)
+    name = label(quality) if first.is_table else f"validation {label(quality)}"
+    y = linear_axis(name, models + [score for score in scores if score >= floor])
+    panels = []
+    for cost in shown_costs(results):
         limits = {r.objectives.limits[cost] for r in results if cost in r.objectives.limits}
         values = [r[cost] for result in results for r in result.trials + result.rows if cost in r]
-        scale_cost(axes, cost, [*values, *limits])
-        axes.set_xlabel("trial" if cost == "id" else label(cost))
-        for limit in sorted(limits):
-            _draw_limit(axes, cost, limit)
-        for result in results:
-            _draw_run(axes, result, cost, alone=len(results) == 1)
-    add_legend(figure, _legend(results, below=sum(score < low for score in scores)))
-    return figure
+        x = cost_axis("trial" if cost == "id" else label(cost), cost, [*values, *limits])
+        drawn = [s for result in results for s in _series(result, cost, y.low, len(results) == 1)]
+        panels.append(Panel(x, drawn, {at: f"limit {show(cost, at)}" for at in sorted(limits)}))
+    title = "Pareto front" if first.objectives.costs else "Best result"
+    return Chart(title, y, panels, _legend(results, sum(score < y.low for score in scores)))
 
 
-def _draw_limit(axes: Axes, cost: str, limit: float) -> None:
-    axes.axvline(limit, **LIMIT)
-    axes.axvspan(limit, axes.get_xlim()[1], color=ALERT, alpha=0.04, lw=0)
-    axes.annotate(
-        f"limit {show(cost, limit)}",
-        (limit, 0.04),
-        xycoords=("data", "axes fraction"),
-        xytext=(3, 0),
-        textcoords="offset points",
-        rotation=90,
-        size=8.5,
-        color=ALERT,
-    )
-
-
-def _draw_run(axes: Axes, result: Results, cost: str, alone: bool) -> None:
+def _series(result: Results, cost: str, floor: float, alone: bool) -> list[Series]:
     def points(*rows: Row | None) -> np.ndarray:
         pairs = [(r[cost], r[result.objectives.quality]) for r in rows if r and cost in r]
         return np.array(pairs, dtype=float).reshape(-1, 2)
 
-    def mark(kind: str, xy: np.ndarray, colour: str = result.colour) -> None:
-        axes.plot(*xy.T, ls="", color=colour, **MARKS[kind] | (CROWD if len(xy) > MANY else {}))
+    trials, front = points(*result.trials), points(*result.front)
+    below, faint = trials[:, 1] < floor, MUTED if alone else result.colour
+    # With three objectives, only some of the front is non-dominated in one panel.
+    corners = np.array(sorted(front[pareto.front(front * [1, -1])].tolist())).reshape(-1, 2)
+    doubled = corners.repeat(2, axis=0)
+    return [
+        series("trial", faint, trials[~below]),
+        series("low", faint, np.maximum(trials[below], [-np.inf, floor])),
+        series("line", result.colour, np.column_stack([doubled[1:, 0], doubled[:-1, 1]])),
+        series("front", result.colour, front),
+        series("dominated", result.colour, points(*result.dominated)),
+        series("baseline", INK if alone else result.colour, points(result.baseline)),
+        series("knee", ACCENT, points(result.knee)),
+    ]
 
-    trials, front, floor = points(*result.trials), points(*result.front), axes.get_ylim()[0]
-    below = trials[:, 1] < floor
-    mark("trial", trials[~below], MUTED if alone else result.colour)
-    mark("low", np.maximum(trials[below], [-np.inf, floor]), MUTED if alone else result.colour)
-    if len(front) > 1:
-        # With three objectives, only some of the front is non-dominated in one panel.
-        stairs = np.array(sorted(front[pareto.front(front * [1, -1])].tolist()))
-        axes.step(*stairs.T, where="post", color=result.colour, lw=1.6, zorder=3)
-    mark("front", front)
-    mark("dominated", points(*result.dominated))
-    mark("baseline", points(result.baseline), INK if alone else result.colour)
-    mark("knee", points(result.knee))
 
-
-def _legend(results: Sequence[Results], below: int) -> list[tuple[Artist, str]]:
+def _legend(results: Sequence[Results], below: int) -> list[tuple[str, str, str]]:
     first = results[0]
     count = sum(len(result.trials) for result in results)
     baselines = {result.baseline["name"] for result in results if result.baseline}
@@ -116,4 +82,4 @@ def _legend(results: Sequence[Results], below: int) -> list[tuple[Artist, str]]:
         entries.append(("trial", MUTED, f"{count:,} trials{kind}"))
     if below:
         entries.append(("low", MUTED, f"{below:,} below the axis"))
-    return [(Line2D([], [], ls="", color=c, **MARKS[kind]), text) for kind, c, text in entries]
+    return entries

@@ -1,6 +1,5 @@
 """A front redrawn with latencies that were measured on another device."""
 
-import csv
 import math
 import re
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from mosearch import pareto
+from mosearch.delimited import read_lines
 from mosearch.errors import InputError
 from mosearch.reporting.results import Results
 
@@ -64,26 +64,19 @@ def _latencies(results: Results, path: Path) -> dict[int, float]:
 
 def _records(path: Path) -> Iterator[tuple[str, str, list[str]]]:
     """For each line under the header: its place, the delimiter, and its cells in `COLUMNS`."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-        tables = {d: list(csv.reader(lines, delimiter=d, skipinitialspace=True)) for d in ",;\t"}
-    except (OSError, UnicodeError, csv.Error) as error:
-        raise InputError(f"can't read {path} ({error}): give a CSV file in UTF-8") from None
-    for delimiter, table in tables.items():
-        header: list[str] = []
-        for number, line in enumerate(table, 1):
-            cells = [cell.strip().lower() for cell in line]
-            where = f"line {number} of {path}"
-            if set(COLUMNS) <= set(cells):
-                header = cells
-            elif header and any(cells):
-                if any(cells[len(header) :]):
-                    raise InputError(f"{where} has more cells than the header: write 1.5, not 1,5")
-                record = dict(zip(header, cells, strict=False))
-                yield where, delimiter, [record.get(column, "") for column in COLUMNS]
-        if header:
-            return
-    raise InputError(f"{path} needs a header with the columns {', '.join(COLUMNS)}")
+    lines, delimiter = read_lines(path)
+    header: list[str] = []
+    for line in lines:
+        cells, where = [cell.lower() for cell in line.cells], f"line {line.number} of {path}"
+        if set(COLUMNS) <= set(cells):
+            header = cells
+        elif header:
+            if any(cells[len(header) :]):
+                raise InputError(f"{where} has more cells than the header: write 1.5, not 1,5")
+            record = dict(zip(header, cells, strict=False))
+            yield where, delimiter, [record.get(column, "") for column in COLUMNS]
+    if not header:
+        raise InputError(f"{path} needs a header with the columns {', '.join(COLUMNS)}")
 
 
 def _number(text: str) -> Decimal | None:

@@ -1,11 +1,19 @@
 """What a model answered for each image of a split, and the figures that follow from that."""
 
+import io
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
+from mosearch.errors import InputError
 from mosearch.reporting.statistics import paired_margin, share_interval, weights
+
+OUTCOMES_FILE = "outcomes.npz"
 
 
 @dataclass(frozen=True)
@@ -87,3 +95,28 @@ class Outcomes:
         counted = {"specificity": is_normal, "recall": ~is_normal}[measure]
         hits = (self.predicted == self.normal) == is_normal
         return hits[counted], groups[counted], np.zeros(counted.sum(), int)
+
+
+def packed(splits: Mapping[str, Outcomes]) -> bytes:
+    """An .npz file with an array named `SPLIT_FIELD` for each field that is set."""
+    content = io.BytesIO()
+    arrays = {
+        f"{split}_{name}": value
+        for split, outcomes in splits.items()
+        for name, value in vars(outcomes).items()
+        if value is not None
+    }
+    np.savez_compressed(content, **arrays)
+    return content.getvalue()
+
+
+def unpacked(path: Path) -> dict[str, Outcomes]:
+    splits: dict[str, dict[str, Any]] = {}
+    try:
+        with np.load(path) as arrays:
+            for key, value in arrays.items():
+                split, name = key.split("_")
+                splits.setdefault(split, {})[name] = value if value.ndim else value.item()
+    except (OSError, ValueError, EOFError, BadZipFile) as error:
+        raise InputError(f"can't read {path} ({error}): restore it") from None
+    return {split: Outcomes(**fields) for split, fields in splits.items()}

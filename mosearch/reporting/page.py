@@ -1,24 +1,36 @@
 """Writing a report: the static plots and one offline HTML page."""
 
-import base64
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
-from matplotlib.figure import Figure
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from PIL import Image
 
 from mosearch.errors import InputError, unknown
-from mosearch.files import write_atomically
+from mosearch.files import signature, write_guarded
 from mosearch.objectives import show
-from mosearch.reporting.front import front_figure, shown_costs
+from mosearch.reporting.chart import LINES, Axis, Chart, Series
+from mosearch.reporting.console import STAGES, duration
+from mosearch.reporting.decision import Decision, main_cost
+from mosearch.reporting.front import front_chart, shown_costs
+from mosearch.reporting.gallery import Gallery, data_uri
 from mosearch.reporting.latency import retimed
 from mosearch.reporting.models import Model, headings, list_models
-from mosearch.reporting.progress import generations_figure, proxy_figure
+from mosearch.reporting.plots import draw
+from mosearch.reporting.progress import generations_chart, proxy_chart
 from mosearch.reporting.results import Results, caveat, read
-from mosearch.reporting.style import METADATA, render, shorten, styled
+from mosearch.reporting.style import METADATA, render, styled
+from mosearch.reporting.text import abbreviations, noun
 from mosearch.runs import Run
+
+# Reports of format 1 carry no signature: in a run's own folder, these mark its page and plots.
+FORMAT_1_MARKS = (" · mosearch</title>", "Matplotlib", 'id="figure_1"')
+SHEET_SIDE = 1400
+LABEL_ROOM = 7.5, 7  # between points that both show their id, in percent across and up
 
 
 @styled()
@@ -28,18 +40,21 @@ def write_report(
     *,
     image_format: str = "png",
     latency: Path | None = None,
+    pictures: bool = True,
+    force: bool = False,
 ) -> Path:
     """Write the Pareto plot, the fitness by generation and `report.html`; return the page's path.
 
     Files go into `out`. By default that is the run, or `./report` for several runs, which are
     overlaid. `image_format` is `png`, `svg` or `pdf`. `latency` is a CSV file of
     `id,genome,latency` measured on another device: one run's front is redrawn with it, and the
-    file's stem is added to the names of the plot and the page.
+    file's stem is added to the names of the plot and the page. Without `pictures`, the page holds
+    none of the data's images. Only with `force` is a file replaced that these runs didn't make.
     """
     if image_format not in METADATA:
         raise unknown("image format", image_format, METADATA)
-    results = read(runs)
-    folder = out or (runs[0].path if len(runs) == 1 else Path("report"))
+    results, first = read(runs), runs[0]
+    folder = out or (first.path if len(runs) == 1 else Path("report"))
     subtitle, suffix = caveat(results) or _describe(results), ""
     if latency:
         if len(runs) > 1:
@@ -47,73 +62,136 @@ def write_report(
         results = [retimed(results[0], latency)]
         subtitle, suffix = f"{subtitle}, with the latencies in {latency.name}", f"-{latency.stem}"
 
-    front, generations = front_figure(results, subtitle), generations_figure(results, subtitle)
-    files = {f"pareto{suffix}.{image_format}": render(front, image_format)}
-    if generations and not latency:
-        files[f"generations.{image_format}"] = render(generations, image_format)
-    page = folder / runs[0].page_file.with_stem(runs[0].page_file.stem + suffix).name
-    files[page.name] = _page(results, subtitle, front, generations).encode()
-    for name, content in files.items():
-        write_atomically(folder / name, content)
+    token = signature(*(run.summary() for run in runs))
+    front, generations = front_chart(results), generations_chart(results)
+    charts = {f"pareto{suffix}": front, "generations": None if latency else generations}
+    files = {
+        folder / f"{name}.{image_format}": render(draw(chart, subtitle), image_format, token)
+        for name, chart in charts.items()
+        if chart
+    }
+    page = folder / first.page_file.with_stem(first.page_file.stem + suffix).name
+    given = {"subtitle": subtitle, "signature": token, "latency": latency}
+    html = _page(results, front, generations, pictures, given)
+    html = re.sub(r"\n\s*\n", "\n", html)  # what the templates' own lines leave
+    files[page] = html.encode(errors="replace")  # a file's name need not be valid text
+    at_home = len(runs) == 1 and folder.resolve() == first.path.resolve()
+    older = FORMAT_1_MARKS if at_home and first.format == 1 else ()
+    write_guarded(files, token, *older, force=force)
     return page
 
 
 def _describe(results: list[Results]) -> str:
-    configs = [result.run.config for result in results]
-    spaces = ", ".join(dict.fromkeys(Path(c["settings"]["space"]).name for c in configs))
-    data = configs[0]["data"]
+    spaces = ", ".join(dict.fromkeys(Path(r.run.settings.space).name for r in results))
+    data = results[0].run.data
     return f"{spaces} on {Path(data['source']).name or data['source']}" if data else spaces
 
 
-def _page(results: list[Results], subtitle: str, front: Figure, generations: Figure | None) -> str:
+@cache
+def _template() -> Template:
     environment = Environment(
         loader=PackageLoader("mosearch.reporting"),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"svg": _inline, "shorten": shorten, "samples": _samples}
-    models = list_models(results)
-    return environment.get_template("page.html").render(
+    environment.filters |= {"noun": noun, "duration": duration, "count": "{:,}".format}
+    environment.globals |= {"show": show, "abbreviations": abbreviations, "placed": _placed}
+    environment.globals |= {"LINES": LINES, "STAGES": STAGES}
+    return environment.get_template("page.html")
+
+
+def _page(
+    results: list[Results],
+    front: Chart,
+    generations: Chart | None,
+    pictures: bool,
+    given: dict[str, Any],
+) -> str:
+    decisions = [Decision(result) for result in results]
+    models = list_models(decisions)
+    runs: list[dict[str, Any]] = []
+    for decision in decisions:
+        run = decision.results.run
+        shown = pictures and run.settings.pictures
+        gallery = Gallery.load(run).within(shown / len(results))
+        used = {c for examples in gallery.examples.values() for e in examples for c in e[1:3]}
+        runs.append(
+            {
+                "decision": decision,
+                "model": next(model for model in models if model.row is decision.row),
+                "cost": main_cost(decision.results.objectives) or "flops",
+                "gallery": gallery,
+                "script": {
+                    "names": gallery.names,
+                    "pictures": gallery.pictures,
+                    "examples": gallery.examples,
+                    "classes": {index: decision.results.classes[index] for index in used},
+                },
+                "sheets": _sheets(run, len(results)) if shown else {},
+                "settings": _readable(
+                    run.settings.model_dump(exclude_defaults=True) | run.versions
+                ),
+            }
+        )
+    quality = results[0].objectives.quality
+    return _template().render(
+        given,
+        runs=runs,
         results=results,
-        subtitle=subtitle,
         caveat=caveat(results),
         front=front,
         generations=generations,
-        proxies=proxy_figure(results),
+        proxies=proxy_chart(results),
         models=models,
         headings=headings(models),
-        chosen=max(
-            (model for model in models if model.card),
-            key=lambda model: ("best" in model.tags, model.row[model.results.objectives.quality]),
-            default=None,
-        ),
-        targets=_targets(front, shown_costs(results), models),
-        show=show,
+        chosen=max((run["model"] for run in runs), key=lambda model: model.row[quality]),
+        links=_links(front, shown_costs(results), models),
     )
 
 
-def _targets(front: Figure, costs: list[str], models: list[Model]) -> list[dict[str, Any]]:
-    """Where each model lies in each panel, in percent of the figure from its bottom left."""
-    targets = []
-    for axes, cost in zip(front.axes, costs, strict=True):
-        to_figure = axes.transData + front.transFigure.inverted()
-        for model in models:
+def _placed(series: Series, x: Axis, y: Axis) -> list[list[float]]:
+    """Points in percent from the top left; of marks that would hide each other, one."""
+    points = np.column_stack([x.percent(series.points[:, 0]), 100 - y.percent(series.points[:, 1])])
+    if series.kind in ("trial", "low"):
+        return np.unique((2 * points).round() / 2, axis=0).tolist()
+    return points.round(2).tolist()
+
+
+def _links(front: Chart, costs: list[str], models: list[Model]) -> list[list[dict[str, Any]]]:
+    """For each panel, where each model lies and whether there is room for its id."""
+    panels = []
+    for panel, cost in zip(front.panels, costs, strict=True):
+        links: list[dict[str, Any]] = []
+        for model in sorted(models, key=lambda model: not model.tags):
             if cost in model.row:
-                point = model.row[cost], model.row[model.results.objectives.quality]
-                left, bottom = (100 * to_figure.transform(point)).round(2)
-                targets.append({"model": model, "left": left, "bottom": bottom})
-    return targets
+                score = model.row[model.results.objectives.quality]
+                at = np.round([panel.x.percent(model.row[cost]), 100 - front.y.percent(score)], 2)
+                near = (abs(at - link["at"]) < LABEL_ROOM for link in links if link["named"])
+                named = not any(map(all, near))
+                links.append({"model": model, "cost": cost, "at": at, "named": named})
+        panels.append(sorted(links, key=lambda link: link["at"][0]))
+    return panels
 
 
-def _inline(figure: Figure) -> Markup:
-    # Matplotlib has escaped the figure's text.
-    svg = render(figure, "svg").decode()
-    return Markup(svg[svg.index("<svg") :])
+def _sheets(run: Run, runs: int) -> dict[str, str]:
+    """The run's sheets of pictures that exist, by name; smaller where runs share a page."""
+    sheets = {}
+    for name in "samples", "groups":
+        if (path := run.picture_file(name)).exists():
+            with Image.open(path) as sheet:
+                sheets[name] = data_uri(sheet.convert("RGB"), int(SHEET_SIDE / runs**0.5))
+    return sheets
 
 
-def _samples(run: Run) -> str:
-    """The run's contact sheet in base 64; empty if it has none."""
-    path = run.picture_file("samples")
-    return base64.b64encode(path.read_bytes()).decode() if path.exists() else ""
+def _readable(settings: Mapping[str, Any]) -> dict[str, str]:
+    """Settings as they would be typed, without the empty ones."""
+    texts = {}
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            value = [f"{key}={text}" for key, text in _readable(value).items()]
+        if isinstance(value, list | tuple):
+            value = ", ".join(map(str, value))
+        if value not in (None, ""):
+            texts[name] = str(value).lower() if isinstance(value, bool) else str(value)
+    return texts

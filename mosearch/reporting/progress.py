@@ -3,67 +3,54 @@
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.artist import Artist
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
-from mosearch.reporting.axes import add_legend, panels, score_range
-from mosearch.reporting.front import MARKS
-from mosearch.reporting.results import Results, label
-from mosearch.reporting.style import MUTED
+from mosearch.reporting.chart import Chart, Panel, linear_axis, series
+from mosearch.reporting.palette import MUTED
+from mosearch.reporting.results import Results
+from mosearch.reporting.text import label
+
+DOTTED_GENERATIONS = 40
 
 
-def generations_figure(results: Sequence[Results], subtitle: str) -> Figure | None:
+def generations_chart(results: Sequence[Results]) -> Chart | None:
     """None if no run searched. Several runs share an axis of evaluations: populations differ."""
-    searches = [result for result in results if result.generations]
-    if not searches:
-        return None
-    alone = len(results) == 1
-    figure, (axes,) = panels(1, "Fitness by generation", subtitle)
-    entries: list[tuple[Artist, str]] = []
-    bests, means = [], []
+    searches, alone = [result for result in results if result.generations], len(results) == 1
+    drawn, legend = [], []
     for result in searches:
         keys = "evaluations", "best", "mean", "worst"
         history = np.array([[g[key] for g in result.generations] for key in keys], dtype=float)
-        evaluations, best, mean, worst = history
-        x = np.arange(1, len(best) + 1) if alone else evaluations
-        marker = "o" if len(x) <= 40 else ""
-        (line,) = axes.plot(x, best, lw=2, ms=4.5, marker=marker, color=result.colour)
-        axes.plot(x, mean, lw=1.2, ls="--", ms=2.5, marker=marker, color=result.colour)
+        x = np.arange(1, history.shape[1] + 1) if alone else history[0]
+        best, mean, worst = (np.column_stack([x, scores]) for scores in history[1:])
+        drawn += [series("line", result.colour, best), series("dashed", result.colour, mean)]
+        if len(x) <= DOTTED_GENERATIONS:
+            drawn.append(series("dot", result.colour, best))
         if alone:
-            axes.fill_between(x, worst, best, color=result.colour, alpha=0.1, lw=0)
-        entries.append((line, "best" if alone else f"{result.name}: best"))
-        bests += best[np.isfinite(best)].tolist()
-        means += mean[np.isfinite(mean)].tolist()
-    first = searches[0]
-    entries.append((Line2D([], [], ls="--", color=first.colour if alone else MUTED), "mean"))
+            drawn.append(series("band", result.colour, [*best, *worst[::-1]]))
+        legend.append(("line", result.colour, "best" if alone else f"{result.name}: best"))
+    points = [point for each in drawn if each.kind != "band" for point in each.points]
+    if not points:
+        return None
+    first, (xs, ys) = searches[0], np.transpose(points).tolist()
+    legend.append(("dashed", first.colour if alone else MUTED, "mean"))
     if alone:
-        entries.append((Patch(color=first.colour, alpha=0.1, lw=0), "worst to best"))
-    axes.set_ylim(score_range(bests + means, []))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5]))
-    axes.set_xlabel("generation" if alone else "evaluations")
-    axes.set_ylabel(("" if first.is_table else "proxy ") + label(first.objectives.quality))
-    add_legend(figure, entries)
-    return figure
+        legend.append(("band", first.colour, "worst to best"))
+    y = linear_axis(("" if first.is_table else "proxy ") + label(first.objectives.quality), ys)
+    across = linear_axis("generation" if alone else "evaluations", xs, integer=True)
+    return Chart("Fitness by generation", y, [Panel(across, drawn)], legend)
 
 
-def proxy_figure(results: Sequence[Results]) -> Figure | None:
+def proxy_chart(results: Sequence[Results]) -> Chart | None:
     """None if no finalist has a score from the search."""
     scored = [(result, pairs) for result in results if (pairs := result.proxies())]
     if not scored:
         return None
-    figure, (axes,) = panels(1, "Proxy against delivered", "A point a finalist")
-    entries: list[tuple[Artist, str]] = []
-    for result, pairs in scored:
-        (dots,) = axes.plot(*np.transpose(pairs), ls="", color=result.colour, **MARKS["front"])
-        entries.append((dots, result.name))
-    # Fixing the range first keeps the diagonal from stretching it.
-    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
-    if axes.get_ylim()[0] < axes.get_xlim()[1] and axes.get_xlim()[0] < axes.get_ylim()[1]:
-        entries.append((axes.axline((0, 0), slope=1, color=MUTED, ls=":", lw=1), "no change"))
     quality = label(results[0].objectives.quality)
-    axes.set(xlabel=f"proxy {quality}", ylabel=f"delivered {quality}")
-    add_legend(figure, entries)
-    return figure
+    before, after = zip(*(pair for _, pairs in scored for pair in pairs), strict=True)
+    x, y = linear_axis(f"proxy {quality}", before), linear_axis(f"final {quality}", after)
+    drawn = [series("front", result.colour, pairs) for result, pairs in scored]
+    legend = [("front", r.colour, r.name if len(results) > 1 else "finalist") for r, _ in scored]
+    low, high = max(x.low, y.low), min(x.high, y.high)
+    if low < high:
+        drawn.append(series("dotted", MUTED, [(low, low), (high, high)]))
+        legend.append(("dotted", MUTED, "no change"))
+    return Chart("Proxy against final score", y, [Panel(x, drawn)], legend)

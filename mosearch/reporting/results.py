@@ -1,15 +1,20 @@
 """What a report shows of each run, and whether several runs can share one."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import cycle
 from typing import Any
 
-from mosearch import pareto
+from mosearch import picking
 from mosearch.errors import InputError
-from mosearch.objectives import LABELS, Objectives
-from mosearch.reporting.style import COLOURS
+from mosearch.objectives import Objectives
+from mosearch.reporting.outcomes import OUTCOMES_FILE, Outcomes, unpacked
+from mosearch.reporting.palette import COLOURS
 from mosearch.runs import Row, Run
+
+TEXTS = ("id", "genome", "model", "name")  # the keys of a row that no table has a column for
 
 
 @dataclass(frozen=True)
@@ -29,18 +34,16 @@ class Results:
 
     @property
     def is_table(self) -> bool:
-        return self.run.config["data"] is None
+        return not self.run.data
 
     @property
     def best(self) -> Row:
-        return max(self.front, key=lambda row: row[self.objectives.quality])
+        return picking.best(self.front, self.objectives)
 
     @property
     def knee(self) -> Row | None:
         """None where there is no trade-off to make."""
-        if len(self.front) < 2:
-            return None
-        return self.front[pareto.knee(self.objectives.points(self.front))]
+        return picking.knee(self.front, self.objectives) if len(self.front) > 1 else None
 
     @property
     def delivered(self) -> list[Row]:
@@ -55,6 +58,31 @@ class Results:
 
     def is_baseline(self, row: Row) -> bool:
         return self.baseline is not None and row["id"] == self.baseline["id"]
+
+    @cached_property
+    def cards(self) -> dict[int, dict[str, Any]]:
+        """By id. A table's rows have none, nor has a baseline that is off the front."""
+        return {} if self.is_table else {r["id"]: self.run.card(r["id"]) for r in self.delivered}
+
+    @property
+    def classes(self) -> list[str]:
+        return self.run.data["classes"]
+
+    @cached_property
+    def outcomes(self) -> dict[int, dict[str, Outcomes]]:
+        """By id and split; from counts alone in a run of format 1."""
+        return {row["id"]: {} if self.is_table else self._outcomes(row["id"]) for row in self.rows}
+
+    def _outcomes(self, model: int) -> dict[str, Outcomes]:
+        if (path := self.run.model_file(model, OUTCOMES_FILE)).exists():
+            return unpacked(path)
+        logged = (trial.confusion for trial in self.run.scored("final") if trial.id == model)
+        counts = {"validation": next(logged, None)} | self.cards.get(model, {}).get("confusion", {})
+        return {split: Outcomes.from_confusion(c) for split, c in counts.items() if c}
+
+    def export_command(self, row: Row, absolute: bool = False) -> str:
+        path, model = self.run.path.absolute() if absolute else self.run.path, row["id"]
+        return f"mosearch export {shlex.quote(str(path))} --pick {model} --out model-{model}.onnx"
 
     def proxies(self) -> list[tuple[float, float]]:
         """Each finalist's score in the search, and after its own training."""
@@ -83,13 +111,12 @@ def read(runs: Sequence[Run]) -> list[Results]:
 
 
 def _read(run: Run, name: str, colour: str) -> Results:
-    if run.config["command"] == "tune":
+    if run.command == "tune":
         raise InputError(
             f"{run.path} tuned settings, so it has no front to report: search with "
             f"`--config {run.best_settings_file}` and report that run"
         )
-    summary = run.summary()
-    if not summary["front"]:
+    if not (front := run.front()):
         raise InputError(f"{run.path} has an empty front, so there is nothing to report")
     return Results(
         run,
@@ -97,25 +124,18 @@ def _read(run: Run, name: str, colour: str) -> Results:
         colour,
         run.objectives,
         trials=[{**trial.metrics, "id": trial.id} for trial in run.scored("search")],
-        front=summary["front"],
-        baseline=summary.get("baseline"),
-        generations=summary.get("generations", []),
-        seconds=summary.get("seconds", {}),
+        front=front,
+        baseline=run.baseline,
+        generations=run.generations,
+        seconds=run.seconds,
     )
 
 
 def caveat(results: Sequence[Results]) -> str:
     """Why these runs' points may not be comparable; empty if they are."""
-    configs = [result.run.config for result in results]
-    if (
-        len({c["data"]["fingerprint"] if c["data"] else c["settings"]["space"] for c in configs})
-        > 1
-    ):
+    runs = [result.run for result in results]
+    if len({run.data.get("fingerprint") or run.settings.space for run in runs}) > 1:
         return "These runs used different data, so their scores are not comparable."
-    if "latency" in results[0].objectives.counted and len({c["hardware"] for c in configs}) > 1:
+    if "latency" in results[0].objectives.counted and len({run.hardware for run in runs}) > 1:
         return "These runs used different hardware, so their latencies are not comparable."
     return ""
-
-
-def label(metric: str) -> str:
-    return LABELS.get(metric, metric)

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from mosearch.files import write_atomically
-from mosearch.reporting.style import MUTED, render, shorten, styled
+from mosearch.reporting.palette import MUTED
+from mosearch.reporting.style import render, styled
+from mosearch.reporting.text import abbreviations
 
 COLUMNS = 6
 PIXELS = 128  # a side: more than a tile can show
@@ -16,11 +16,9 @@ SIDE, GAP, CAPTION, HEADING = 0.72, 0.06, 0.24, 0.42  # inches
 
 
 @styled()
-def contact_sheet(
-    plain: np.ndarray, augmented: np.ndarray, names: Sequence[str], path: Path
-) -> None:
-    """Write a PNG of uint8 NHWC images: as validation sees them, beside as training does."""
-    columns = min(COLUMNS, len(names))
+def contact_sheet(plain: np.ndarray, augmented: np.ndarray, names: Sequence[str]) -> bytes:
+    """A PNG of uint8 NHWC images: as validation sees them, beside as training does."""
+    columns, short = min(COLUMNS, len(names)), abbreviations(names, 13)
     half = max(columns * (SIDE + GAP), 2.0) + 0.3
     width, height = 2 * half, HEADING + math.ceil(len(names) / columns) * (SIDE + CAPTION) + GAP
     figure = Figure(figsize=(width, height))
@@ -39,5 +37,5 @@ def contact_sheet(
                 extent=(x - across, x + across, y + up, y - up),
                 aspect="auto",
             )
-            axes.text(x, y + SIDE / 2 + 0.13, shorten(name, 13), size=7, color=MUTED, ha="center")
-    write_atomically(path, render(figure, "png"))
+            axes.text(x, y + SIDE / 2 + 0.13, short[name], size=7, color=MUTED, ha="center")
+    return render(figure, "png")

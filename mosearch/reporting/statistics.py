@@ -1,8 +1,6 @@
-"""Confidence intervals that count groups of related images, and results by class."""
+"""Confidence intervals that count groups of related images."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -71,29 +69,3 @@ def interval(confusion: list[list[int]], balanced: bool = False) -> tuple[float,
     true, predicted, count = np.array(confusion, dtype=int).reshape(-1, 3).T
     true, predicted = true.repeat(count), predicted.repeat(count)
     return share_interval(true == predicted, np.arange(len(true)), true * balanced)
-
-
-def per_class(confusion: list[list[int]], classes: Sequence[str]) -> list[dict[str, Any]]:
-    """Each class's `class`, `images`, `recall` and `precision`, in the order of `classes`.
-
-    Both rates are in percent. Recall is None for a class without images, and precision is None
-    for a class that was never predicted.
-    """
-    totals = _totals(confusion, len(classes)).T.tolist()
-    return [
-        {
-            "class": name,
-            "images": int(images),
-            "recall": 100 * right / images if images else None,
-            "precision": 100 * right / predicted if predicted else None,
-        }
-        for name, (images, predicted, right) in zip(classes, totals, strict=True)
-    ]
-
-
-def _totals(confusion: list[list[int]], classes: int = 0) -> np.ndarray:
-    """Three rows, a column a class: its images, its predictions and its right predictions."""
-    true, predicted, count = np.array(confusion, dtype=int).reshape(-1, 3).T
-    classes = max(classes, true.max(initial=-1) + 1, predicted.max(initial=-1) + 1)
-    tallies = (true, count), (predicted, count), (true, count * (true == predicted))
-    return np.array([np.bincount(index, weights, classes) for index, weights in tallies])

@@ -10,8 +10,8 @@ import matplotlib.style
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 
-INK, MUTED, FAINT, ACCENT, ALERT = "#1f2933", "#616e7c", "#e8ebef", "#e69f00", "#c2352b"
-COLOURS = ("#0b63b6", "#d55e00", "#009e73", "#b0569a", "#56b4e9", "#8c6d31", "#5e4fa2", "#7a8b00")
+from mosearch.reporting.palette import FAINT, INK, MUTED
+
 # Matplotlib's own font has no Chinese, Japanese or Korean; each system ships one of these.
 WIDE_FONTS = {"Noto Sans CJK JP", "Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS"}
 
@@ -56,14 +56,9 @@ def styled() -> Iterator[None]:
         yield
 
 
-def render(figure: Figure, image_format: str) -> bytes:
+def render(figure: Figure, image_format: str, signature: str = "") -> bytes:
+    """The file's content, with the signature of the run that it shows among its metadata."""
     content = io.BytesIO()
-    figure.savefig(content, format=image_format, metadata=METADATA[image_format])
+    metadata = METADATA[image_format] | ({"Title": signature} if signature else {})
+    figure.savefig(content, format=image_format, metadata=metadata)
     return content.getvalue()
-
-
-def shorten(text: str, length: int) -> str:
-    """Text cut in the middle, because similar names differ at one end or the other."""
-    if len(text) <= length:
-        return text
-    return f"{text[: length // 2]}…{text[-((length - 1) // 2) :]}"

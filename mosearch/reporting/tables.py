@@ -4,101 +4,101 @@ import csv
 import shlex
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TextIO
 
 from rich import box
+from rich.cells import cell_len
 from rich.table import Table
 
 from mosearch.objectives import show
+from mosearch.reporting.confusion import Confusion
 from mosearch.reporting.console import plain_console
-from mosearch.reporting.statistics import interval, per_class
+from mosearch.reporting.decision import Decision
+from mosearch.reporting.results import TEXTS, read
+from mosearch.reporting.text import abbreviations
 from mosearch.runs import Row, Run
 
 WEAKEST = 10  # classes listed
+GAP = 2  # between columns
 
 
 def print_rows(rows: Sequence[dict[str, str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for name in rows[0]:
-        table.add_column(name, justify="right", overflow="fold")
-    for row in rows:
-        table.add_row(*row.values())
-    console = plain_console()
-    if not console.is_terminal:
-        console.width = 200
+    """A table in which no figure is cut or folded. Headings break on a narrow terminal."""
+    console, names = plain_console(), list(dict.fromkeys(name for row in rows for name in row))
+    cells = [[row.get(name, "") for name in names] for row in rows]
+    width = sum(GAP + max(map(cell_len, column)) for column in zip(names, *cells, strict=True))
+    narrow = console.is_terminal and width > console.width
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
+    for name in names:
+        table.add_column(name.replace("_", "\n") if narrow else name, justify="right")
+    for row in cells:
+        table.add_row(*row)
+    console.width = width
     console.print(table)
 
 
 def shown(row: Row) -> dict[str, str]:
     """A row's id and metrics as people read them."""
-    metrics = {k: v for k, v in row.items() if k not in ("id", "genome", "model", "name")}
+    metrics = {k: v for k, v in row.items() if k not in TEXTS and v is not None}
     return {"id": str(row["id"])} | {
         k: show(k, v) if not isinstance(v, str) else v for k, v in metrics.items()
     }
 
 
 def print_results(run: Run) -> None:
-    """The models that a finished run delivered, and the command to try next."""
-    summary, console, path = run.summary(), plain_console(), shlex.quote(str(run.path))
-    if tuned := summary.get("tuned"):
+    """The models that a finished run delivered, which to use, and the command to try next."""
+    say = plain_console().print
+    if tuned := run.tuned:
         print_rows([{name: f"{value:.3g}" for name, value in tuned["best"].items()}])
-        s = run.config["settings"]
-        data = ["--data", s["data"]] if run.config["data"] else []
-        search = ["mosearch", "search", s["space"], *data, "--config", str(run.best_settings_file)]
-        console.print(f"\n{tuned['verdict']}\nNext: {shlex.join(search)}")
+        s = run.settings
+        data = ["--data", s.data] if run.data else []
+        search = ["mosearch", "search", s.space, *data, "--config", str(run.best_settings_file)]
+        say(f"\n{tuned['verdict']}\nNext: {shlex.join(search)}")
         return
-    best, knee, baseline = run.pick("best"), run.pick("knee"), summary["baseline"]
-    marks = [("best", best), ("knee", knee if run.objectives.costs else None)]
-    rows = list(summary["front"])
-    if baseline:
-        marks.append((baseline["name"], baseline))
-        rows += [] if any(row["id"] == baseline["id"] for row in rows) else [baseline]
-    table = run.config["data"] is None
+    (results,) = read([run])
+    decision = Decision(results)
+    if verdict := decision.guessing:
+        say(f"{verdict.headline} {verdict.evidence} Likely causes:")
+        say("".join(f"  - {cause}\n" for cause in verdict.causes))
     print_rows(
         [
             shown(row)
-            | ({"genome": row["genome"]} if table else {})
-            | {
-                "": ", ".join(
-                    mark for mark, marked in marks if marked and marked["id"] == row["id"]
-                )
-            }
-            for row in rows
+            | ({"genome": row["genome"]} if results.is_table else {})
+            | {"": ", ".join(decision.tags(row))}
+            for row in results.rows
         ]
     )
-    if not table:
-        _print_best(run, best)
-    console.print(f"Report: {run.page_file}")
-    if not table:
-        console.print(f"Next: mosearch export {path} --pick best --out model.onnx")
+    if not results.is_table:
+        _print_decision(decision)
+    say(f"Report: {run.page_file}")
+    if not results.is_table and not verdict:
+        say(f"Next: {results.export_command(decision.row)}")
 
 
-def _print_best(run: Run, best: Row) -> None:
-    card, quality = run.card(best["id"]), run.objectives.quality
-    confusion = card["confusion"]["test"]
-    low, high = interval(confusion, quality == "balanced_acc")
-    plain_console().print(
-        f"\nAccuracy is on validation data unless marked test. The best model's test {quality} is "
-        f"{show(quality, best[f'test_{quality}'])} (95% interval {low:.1f} to {high:.1f})."
-    )
-    if "balanced_acc" in best:
-        classes = [c for c in per_class(confusion, card["classes"]) if c["images"]]
-        weakest = sorted(classes, key=lambda c: c["recall"])[:WEAKEST]
+def _print_decision(decision: Decision) -> None:
+    say, results, row = plain_console().print, decision.results, decision.row
+    say("\nScores are on validation data unless marked test.")
+    if not decision.guessing:
+        say(f"Recommended: model {row['id']}. {decision.reason()}")
+        for sentence in filter(None, [decision.figure(row), decision.against_baseline()]):
+            say(sentence)
+    for doubt in decision.doubts():
+        say(f"Doubt: {doubt}")
+    if "balanced_acc" in row and (test := results.outcomes[row["id"]].get("test")):
+        weakest = Confusion(test, len(results.classes)).weakest(WEAKEST)
+        names = abbreviations((results.classes[c.index] for c in weakest), 50).values()
         print_rows(
             [
-                {
-                    "class": c["class"],
-                    "test images": str(c["images"]),
-                    "recall": show("acc", c["recall"]),
-                }
-                for c in weakest
+                {"class": name, "test images": str(c.images), "recall": show("recall", c.recall)}
+                for name, c in zip(names, weakest, strict=True)
+                if c.recall is not None
             ]
         )
 
 
-def write_csv_row(cells: Sequence[Any]) -> None:
-    """One line on standard output. Text that a spreadsheet would run gets a leading apostrophe."""
-    csv.writer(sys.stdout, lineterminator="\n").writerow(map(_inert, cells))
+def write_csv_row(cells: Sequence[Any], file: TextIO | None = None) -> None:
+    """One line, by default on standard output. Text that a spreadsheet would run is quoted."""
+    csv.writer(file or sys.stdout, lineterminator="\n").writerow(map(_inert, cells))
 
 
 def _inert(cell: Any) -> Any:

@@ -1,51 +1,67 @@
+const REACH = 24; // pixels from a point within which the pointer takes it
 const choice = document.getElementById("choice");
-const front = document.getElementById("front");
+const usual = choice.value;
 const handles = [...document.querySelectorAll("[data-model]")];
+const articles = [...document.querySelectorAll("article")];
 
 function flag(name, key) {
   for (const handle of handles) handle.classList.toggle(name, handle.dataset.model === key);
 }
 
-function choose(key) {
-  if (!document.getElementById(key)) return; // the baseline and a table's rows have no card
-  for (const article of document.querySelectorAll("article")) article.hidden = article.id !== key;
-  choice.value = key;
-  flag("chosen", key);
+// The address names the chosen model, so that it can be linked to.
+function follow() {
+  const named = articles.some((article) => `#${article.dataset.key}` === location.hash);
+  choice.value = named ? location.hash.slice(1) : usual;
+  for (const article of articles) {
+    article.hidden = article.dataset.key !== choice.value;
+    if (!article.hidden && article.querySelector(".viewer h4:empty")) showImages(article);
+  }
+  flag("chosen", choice.value);
+  return named;
 }
 
-function hover(handle) {
-  flag("hovered", handle?.dataset.model);
-  for (const tip of front.querySelectorAll(".tip")) tip.hidden = true;
-  if (!handle?.matches(".target")) return;
-  const tip = document.getElementById(`tip-${handle.dataset.model}`);
-  tip.hidden = false;
-  // Under the point, where a front leaves room, and never past the figure's side.
-  const room = front.clientWidth - tip.offsetWidth;
-  tip.style.left = `${Math.max(0, Math.min(room, handle.offsetLeft + 12))}px`;
-  tip.style.top = `${handle.offsetTop + 28}px`;
-}
-
-// Targets overlap where models lie close, so the pointer takes the nearest and not the topmost.
+// Points may overlap, so the pointer takes the nearest and not the topmost.
 function nearest(event) {
-  let found = null;
-  let reach = 24;
-  for (const target of front.querySelectorAll(".target")) {
+  let [found, reach] = [undefined, REACH];
+  for (const target of event.currentTarget.querySelectorAll(".target")) {
     const { x, y, width, height } = target.getBoundingClientRect();
     const distance = Math.hypot(x + width / 2 - event.clientX, y + height / 2 - event.clientY);
-    if (distance < reach) [found, reach] = [target, distance];
+    if (distance < reach) [found, reach] = [target.dataset.model, distance];
   }
   return found;
 }
 
-front.onmousemove = (event) => hover(nearest(event));
-front.onmouseleave = () => hover(null);
-front.onclick = (event) => choose(nearest(event)?.dataset.model);
+for (const panel of document.querySelectorAll(".panel:has(.target)")) {
+  panel.onmousemove = (event) => flag("hovered", nearest(event));
+  panel.onmouseleave = () => flag("hovered");
+  panel.onclick = (event) => {
+    if (event.detail && nearest(event)) location.hash = nearest(event);
+  };
+}
 for (const handle of handles) {
-  handle.onmouseenter = handle.onfocus = () => hover(handle);
-  handle.onmouseleave = handle.onblur = () => hover(null);
-  handle.onclick = () => choose(handle.dataset.model);
+  handle.onmouseenter = handle.onfocus = () => flag("hovered", handle.dataset.model);
+  handle.onmouseleave = handle.onblur = () => flag("hovered");
+  handle.onclick = () => (location.hash = handle.dataset.model);
 }
-if (choice) {
-  choice.onchange = () => choose(choice.value);
-  choose(choice.value);
+for (const link of document.querySelectorAll("a[href^='#model']:not(.target)")) {
+  link.onclick = () => document.getElementById("chosen").scrollIntoView();
 }
+for (const button of document.querySelectorAll(".copy")) {
+  button.onclick = async () => {
+    getSelection().selectAllChildren(button.previousElementSibling);
+    await navigator.clipboard?.writeText(button.previousElementSibling.textContent).catch(() => {});
+  };
+}
+choice.onchange = () => (location.hash = choice.value);
+onhashchange = follow;
+if (follow()) document.getElementById("chosen").scrollIntoView();
+
+// Nothing folded is lost on paper.
+let folded = [];
+onbeforeprint = () => {
+  folded = [...document.querySelectorAll("details:not([open])")];
+  for (const details of folded) details.open = true;
+};
+onafterprint = () => {
+  for (const details of folded) details.open = false;
+};
