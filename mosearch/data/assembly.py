@@ -13,7 +13,7 @@ from mosearch.data.dataset import Dataset, Split
 from mosearch.data.mirroring import allowed_flips
 from mosearch.data.named import NAMES
 from mosearch.data.pictures import as_image
-from mosearch.data.summary import Summary, flips_note, headline, note_held_out
+from mosearch.data.summary import Summary, flips_note, headline, note_held_out, note_leaks
 from mosearch.errors import InputError
 
 IMBALANCE = 2  # the largest class over the smallest
@@ -27,6 +27,8 @@ def assemble(
     """The dataset and its test split."""
     train, validation, test = splits = [subset(images, groups, each) for each in members]
     note_held_out(images.classes, splits, summary)
+    if source not in NAMES:
+        note_leaks(splits, summary)
     sizes = np.bincount(train.labels, minlength=len(images.classes))
     # The difference of 1 is what stratified rounding alone can leave.
     imbalanced = bool(sizes.max() >= max(IMBALANCE * sizes.min(), sizes.min() + 2))

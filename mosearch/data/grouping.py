@@ -12,6 +12,8 @@ from mosearch.data.manifest import LEFT_OUT, NEW, Manifest
 from mosearch.data.thumbnails import SIDE, thumbnails
 from mosearch.errors import InputError
 
+NAMED_THUMBNAILS = 10_000  # a larger named set is recorded by its digests alone
+
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
@@ -79,17 +81,21 @@ def find_groups(
     *,
     near_copies: bool,
     earlier: Manifest | None = None,
-    with_thumbnails: bool = True,
+    named: bool = False,
 ) -> Grouping:
-    """Join identical images, named groups, the earlier run's groups, and near copies."""
+    """Join identical images, named groups, the earlier run's groups, and near copies.
+
+    A `named` set isn't searched for near copies.
+    """
     count = len(images.rows)
+    pictured = 0 if named and count > NAMED_THUMBNAILS else count
     entries = Manifest(
         digests=images.digests,
         parts=np.full(count, NEW),
         labels=images.labels,
         groups=np.arange(count),
         group_names=group_names(images, pattern),
-        thumbnails=thumbnails(images.pixels, images.rows[: count * with_thumbnails]),
+        thumbnails=thumbnails(images.pixels, images.rows[:pictured]),
         classes=np.array(images.classes),
         sizes=np.zeros(3, int),
     )
@@ -100,7 +106,7 @@ def find_groups(
         groups = join_equal(groups, keys)
 
     found = 0
-    if near_copies and (entries.parts == NEW).any():
+    if near_copies and not named and (entries.parts == NEW).any():
         # In the order of their digests, so that neither names nor duplicates sway the result.
         rows = np.unique(entries.digests[: len(entries.thumbnails)], return_index=True)[1]
         rows = rows[entries.thumbnails.any(axis=(1, 2))[rows]]

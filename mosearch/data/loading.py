@@ -18,8 +18,6 @@ from mosearch.data.splitting import draw_splits, separate
 from mosearch.data.summary import Summary, note_groups, sample_groups
 from mosearch.errors import InputError
 
-NAMED_THUMBNAILS = 10_000  # a larger named set is recorded by its digests alone
-
 
 def load(
     source: str,
@@ -71,13 +69,7 @@ def load(
             if not (earlier and earlier.group_names[:, 0].any()):
                 raise
             summary.doubt(f"group={group} joins none of these images")
-    grouping = find_groups(
-        images,
-        group,
-        near_copies=near_copies and not named,
-        earlier=earlier,
-        with_thumbnails=not named or len(images.rows) <= NAMED_THUMBNAILS,
-    )
+    grouping = find_groups(images, group, near_copies=near_copies, earlier=earlier, named=named)
     free = grouping.inherited == NEW
     if named and free.all():
         parts = images.parts.copy()

@@ -18,6 +18,7 @@ CLASS_IMAGES = 20  # the sample has at least this many of each class, where ther
 MAX_CLASSES = 100
 SIGNIFICANCE = 0.01
 SET_LOSS, CLASS_LOSS = 0.25, 0.35  # the share of the images that mirroring must make wrong
+RECOGNISABLE = 0.8  # the share of unmirrored images that get their labels right
 AS_NEAR = 1.5  # a ratio of distances
 DIRECTIONS = 8
 UPRIGHT_GROUPS = 100  # fewer can't show that there is no "up"
@@ -83,7 +84,9 @@ def _loses_labels(
     # A small class also loses when its neighbours were shots of the same object. But then the
     # mirror image is far from everything, and doesn't pass for a member of another class.
     convincing = lost & (mirrored.distance < AS_NEAR * plain.distance)
-    trials = [(lost, gained, SET_LOSS)] + [
+    # Shots of the same object help in a whole set too, but rarely as far as this.
+    telling = plain.right.mean(axis=1, keepdims=True) > leniency * RECOGNISABLE
+    trials = [(lost & telling, gained, SET_LOSS)] + [
         (convincing[:, labels == label], gained[:, labels == label], CLASS_LOSS)
         for label in np.unique(labels)
     ]

@@ -19,16 +19,13 @@ from mosearch.errors import InputError
 
 def restore(
     source: str, images: Collection, manifest: Manifest, classes: Sequence[str]
-) -> tuple[Dataset, Split]:
-    """The recorded splits. Raises InputError if an image is gone or has another class."""
+) -> tuple[Dataset, Split] | None:
+    """The recorded splits, or None if an image is gone or has another class."""
     used = manifest.sizes.sum()
     wanted = manifest.digests[:used] ^ _digests(manifest.classes)[manifest.labels[:used]]
     found = pair_off(wanted, images.digests ^ _digests(images.classes)[images.labels])
-    if missing := np.count_nonzero(found == NEW):
-        raise InputError(
-            f"{source} isn't the run's data: {missing:,} of its {used:,} images are missing, "
-            "changed or in another class"
-        )
+    if (found == NEW).any():
+        return None
     groups = np.zeros(len(images.rows), np.int64)
     groups[found] = manifest.groups[:used]
     # Classes added since come last, and no image of theirs is used.
@@ -86,7 +83,7 @@ def redraw_format_1(
     validation: float | None,
     group: str | None,
     max_train: int | None,
-    near_copies: bool,
+    named: bool,
 ) -> Manifest | None:
     """The manifest that a format 1 run lacks, if these images give its `expected` fingerprint.
 
@@ -110,7 +107,7 @@ def redraw_format_1(
     members[TRAIN] = members[TRAIN][:max_train]
     if fingerprint(relabelled(images, classes), members) != expected:
         return None
-    return find_groups(images, group, near_copies=near_copies).manifest(parts, members)
+    return find_groups(images, group, near_copies=True, named=named).manifest(parts, members)
 
 
 def _digests(names: Sequence[str] | np.ndarray) -> np.ndarray:

@@ -83,6 +83,16 @@ def note_held_out(classes: Sequence[str], splits: Sequence[Split], summary: Summ
             summary.doubt(f"The {name} split has only {what}, so its figures are rough")
 
 
+def note_leaks(splits: Sequence[Split], summary: Summary) -> None:
+    """Only splits that come from a format 1 run can have any."""
+    train, _, test = splits
+    if count := np.isin(test.groups, train.groups).sum():
+        summary.doubt(
+            f"The test figures flatter: {count:,} of the {len(test):,} test images have a near "
+            "copy in training, as format 1 drew these splits. A new search would keep them together"
+        )
+
+
 def flips_note(flips: bool, vertical: bool) -> str:
     if vertical:
         return "Flips: mirroring keeps the labels, left to right and top to bottom"

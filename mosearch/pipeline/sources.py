@@ -7,6 +7,7 @@ from typing import Any
 
 from mosearch import datasets, spaces
 from mosearch.config import Settings, gather
+from mosearch.data.manifest import Manifest
 from mosearch.errors import InputError, unknown
 from mosearch.family import Family
 from mosearch.objectives import COSTS, QUALITIES
@@ -15,7 +16,7 @@ from mosearch.recipe import AUGMENTATIONS
 from mosearch.reporting.console import Monitor
 from mosearch.runs import Run
 
-# What a pick keeps from its run: its space, and the same splits of the same data.
+# What a pick keeps from its run: its space, and how data is split.
 SPACE_SETTINGS = (
     "space",
     "options",
@@ -39,6 +40,7 @@ class Source:
     parent: Run | None = None
     like: Run | None = None  # the run whose data's shape and scale the network keeps
     origin: tuple[str, int] | tuple[()] = ()  # the run and model whose weights it starts from
+    earlier: Manifest | None = None  # the images that keep their splits
 
 
 def find(
@@ -74,13 +76,10 @@ def _picked(
 ) -> Source:
     row, stored = parent.pick(pick), parent.settings.model_dump()
     given = asked.model_dump(include=asked.model_fields_set - {"space", "options"})
-    kept = {name: stored[name] for name in SPACE_SETTINGS}
+    kept = {name: stored[name] for name in (*SPACE_SETTINGS, *SPLIT_SETTINGS)}
     kept["weights"] = None if scratch else stored["weights"]
     if datasets.located(given.get("data", stored["data"])) == stored["data"]:
-        kept |= {
-            name: stored[name]
-            for name in ("data", "max_train", "normal", "recall", *SPLIT_SETTINGS)
-        }
+        kept |= {name: stored[name] for name in ("data", "max_train", "normal", "recall")}
         kept["objectives"] = [name for name in stored["objectives"] if name in QUALITIES + COSTS]
     s = gather(None, given, kept)
     resized = s.image_size != stored["image_size"]
@@ -88,9 +87,11 @@ def _picked(
         s = s.changed(options={k: v for k, v in s.options.items() if k not in FOLLOW_THE_IMAGE})
     like = None if resized else parent
     source = Source(family, s, genome or row["genome"], parent=parent, like=like)
+    resplit = any(getattr(s, name) != stored[name] for name in SPLIT_SETTINGS)
     if scratch:
-        return source
-    if "data" in kept and any(getattr(s, name) != stored[name] for name in SPLIT_SETTINGS):
+        # The genome was chosen on the run's validation images, so its splits still matter.
+        return source if resplit else replace(source, earlier=datasets.manifest(parent, s.data))
+    if "data" in kept and resplit:
         raise InputError(
             "new splits would test the model on images that it was trained on: add --scratch"
         )
@@ -98,4 +99,5 @@ def _picked(
         raise InputError("a model's weights are for its run's image size: add --scratch")
     if source.genome != row["genome"] or s.options | asked.options != stored["options"]:
         raise InputError("a changed network can't keep the model's weights: add --scratch")
-    return replace(source, origin=(str(parent.path.resolve()), row["id"]))
+    origin = str(parent.path.resolve()), row["id"]
+    return replace(source, origin=origin, earlier=datasets.inherited_manifest(parent, s.data))

@@ -1,10 +1,13 @@
 """Starting a run that trains one network."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from mosearch import datasets
 from mosearch.budget import plan as planning
+from mosearch.data import Dataset, Split
+from mosearch.errors import InputError
 from mosearch.learn.supernet import inherit
 from mosearch.learn.weights import Weights, load_weights, snapshot
 from mosearch.pipeline import evolution, resolve, sizing
@@ -24,7 +27,7 @@ def start(source: Source, context: Context, path: Path) -> Job:
     s, protocol = context.settings, protocol_for(source.family, context.settings)
     resolve.check_objectives(context)
     options = protocol.options() if s.weights and not source.origin else s.options
-    data, test = datasets.load_like(source.like, s) if source.like else protocol.load()
+    data, test = _load(source, protocol, context)
     objectives = resolve.resolve_objectives(protocol, data)
     gpu, images = context.device.type != "cpu", len(data.train)
     space = SpaceSpec(
@@ -53,7 +56,19 @@ def start(source: Source, context: Context, path: Path) -> Job:
     steps = steps if epochs is None else planning.steps_for(epochs, batch, images)
     plan = planning.Plan(evaluations=0, finalists=0, final_steps=steps, fixed=s.fixed)
     run = Run.create(path, "train", s, spec, plan, costs.hardware(), data.describe(), data.manifest)
+    datasets.save_groups(run, data)
     return assemble(run, context, data, test)
+
+
+def _load(source: Source, protocol: Protocol, context: Context) -> tuple[Dataset, Split]:
+    like, s = source.like, context.settings
+    load = partial(datasets.load_like, like, s) if like else protocol.load
+    try:
+        return load(earlier=source.earlier, on_progress=context.monitor.reading)
+    except InputError:
+        if source.origin or not source.earlier:
+            raise
+        return load()  # new weights have seen no image, so the old splits may give way
 
 
 def weights(job: Job) -> Weights | None:
