@@ -34,6 +34,8 @@ def write(root, first, second, kinds):
         ("{label}/{n}.jpg", "{label}/{n}-GT.jpg", ("photo", "figure")),
         ("{label}/img_{n}.jpg", "{label}/seg_{n}.bmp", ("photo", "indices")),
         ("{label}/images/{n}.png", "{label}/masks/{n}.png", ("photo", "figure")),
+        ("{label}/images/{n}.png", "{label}/masks/m{n}.png", ("photo", "figure")),
+        ("{label}/image{n}.png", "{label}/mask{n}.png", ("photo", "figure")),
         ("{label}/{n}.png", "{label}/labels/{n}.png", ("photo", "figure")),
         ("images/{label}/{n}.jpg", "annotations/{label}/{n}.png", ("photo", "indices")),
         ("{label}/{n}.png", "ground_truth/{label}/{n}_mask.png", ("photo", "figure")),

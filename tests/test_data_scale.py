@@ -88,6 +88,7 @@ def test_test_images_have_no_say_in_the_scale(tmp_path):
         ((0, 255), (UNIT * 4095).astype(np.uint16)),
         ((-1, 1), UNIT.astype(np.float32)),
         ((0, 1), (UNIT * 2 - 1).astype(np.float32)),
+        ((0, 1), (UNIT - 0.5).astype(np.float32)),
         ((100, 280), BYTES),
     ],
 )

@@ -1,5 +1,6 @@
 """Segmentation masks that came with the photos: found by name, and confirmed by content."""
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,9 @@ from mosearch.data.names import FILLERS, SPLIT_WORDS, is_filler, split_name, wor
 from mosearch.data.pictures import quiet_pillow, with_file
 
 MARK = "masks?|gt|seg|segmentations?|labels?|annotations?|anno|ground[-_ ]?truths?"
-MARKED = re.compile(rf"(.+?)(?:[-_. ]|(?<=\d))(?:{MARK})(?:[-_ ]?\d+)?|(?:{MARK})[-_. ](.+)", re.I)
+MARKED = re.compile(
+    rf"(.+?)(?:[-_. ]|(?<=\d))(?:{MARK})(?:[-_ ]?\d+)?|(?:{MARK})(?:[-_. ]|(?=\d))(.+)", re.I
+)
 PHOTO_MARK = re.compile(r"^(?:img|image)[-_ ]?|[-_. ](?:img|image|rgb|raw|sat)$", re.I)
 SURE_FOLDER = re.compile(".*masks|gt|groundtruths?|segmentations?|segmentation(class|object)")
 LIKELY_FOLDER = re.compile(rf"(binary|pixel|seg|segmentation|gt)?({MARK})(maps?)?")
@@ -79,17 +82,23 @@ def _in_mask_folders(folders: dict[str, list[tuple[str, str]]]) -> Iterator[list
     for folder, files in folders.items():
         for stem, path in files if folder not in likely else ():
             photos[_key(stem)].append(path)
+    # Any photo of an `images` folder, by that folder's parent.
+    beside = {
+        posixpath.dirname(folder): files[0][1]
+        for folder, files in folders.items()
+        if is_filler(posixpath.basename(folder))
+    }
     for folder in sorted(likely):
-        family, own = [], set(folder.split("/"))
+        family, own, sure = [], set(folder.split("/")), matching(SURE_FOLDER, folder)
+        fallback = beside.get(posixpath.dirname(folder)) if sure else None
         for stem, path in folders[folder]:
             mark = MARKED.fullmatch(stem)
             namesakes = photos.get(_key(mark[1] or mark[2] if mark else stem), [])[:100]
-            photo = max(namesakes, key=lambda p: len(own & set(p.split("/"))), default=None)
+            photo = max(namesakes, key=lambda p: len(own & set(p.split("/"))), default=fallback)
             # `masks` beside `images` holds masks; `mask` beside `no_mask` may be a class.
             apart = set(photo.split("/")[:-1]) - own if photo else set()
             named = bool(mark) or all(is_filler(name) or split_name(name) for name in apart)
-            wanted = named or matching(SURE_FOLDER, folder)
-            family.append(Suspect(path, photo if wanted else None, named))
+            family.append(Suspect(path, photo if named or sure else None, named))
         yield family
 
 

@@ -98,7 +98,8 @@ def _agrees(trained: Range, found: np.ndarray, complete: bool) -> bool:
     span = trained[1] - trained[0]
     low, high = ((bound - trained[0]) / span for bound in _bounds(found))
     usual_low, usual_high = (np.median(found[:, 1:3], axis=0) - trained[0]) / span
-    if usual_low < -1 / 2 or usual_high > 3 / 2:
+    margin = 1 / 2 if len(found) < MANY else 1 / 4
+    if usual_low < -margin or usual_high > 1 + margin:
         return False
     if len(found) < MANY:
         return not 0 < high - low < 1 / 200 or high > 1 / 200
