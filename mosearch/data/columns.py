@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from mosearch.data.collection import TRAIN, VALIDATION, some
-from mosearch.data.names import as_label, split_name, words
+from mosearch.data.names import split_name, words
 from mosearch.errors import InputError
 
 # Headings, in lower case and without spaces or punctuation.
@@ -140,7 +140,7 @@ def _one_hot(
             f"{hot.count([]):,} lines of {path}, from line {lines[hot.index([])]}, have no 1: if "
             "those images are a class, give it a column; if they are unlabelled, remove them"
         )
-    labels = [as_label(names[0]) if names else "" for names in hot]
+    labels = [unicodedata.normalize("NFC", names[0]) if names else "" for names in hot]
     return ["" if label == "Unlabeled" else label for label in labels]  # Roboflow's word
 
 
@@ -179,7 +179,9 @@ def _whole_number(cell: str) -> str:
 
 
 def _tidied(path: Path, cells: list[str]) -> list[str]:
-    names = {cell: as_label(" ".join(cell.split())) for cell in set(cells) - BLANKS}
+    names = {
+        cell: unicodedata.normalize("NFC", " ".join(cell.split())) for cell in set(cells) - BLANKS
+    }
     numbers = {cell: _whole_number(name) for cell, name in names.items()}
     if all(numbers.values()):
         names = numbers
