@@ -75,7 +75,7 @@ def test_every_spelling_gives_the_same_labels(tmp_path, header, row):
         ("image,patient_id", "{n:03}.png,p{odd}", "no labels"),
         ("image,label", "", "no rows"),
         ("image,cat,dog", "{n:03}.png,{odd},0", "3 lines .* have no 1"),
-        ("image,cat,dog,bird\n000.png,1?,0,0", "{n:03}.png,{flags}", "several columns"),
+        ("image,cat,dog,bird\n000.png,1?,0,0", "{n:03}.png,{flags}", r"line 2 .* 1\? under cat"),
         ("image,colour,size", "{n:03}.png,{label},s{odd}", "several columns.*colour.*size"),
         ("image,label", "{n:03}.png,{label}\n009.png,Cat", "Cat and cat"),
         ("image,label,split", "{n:03}.png,{label},{odd}", "write train, validation or test"),

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mosearch.data.collection import spread
-from mosearch.data.columns import IMAGE, ONE_LABEL, Column, is_heading, key
+from mosearch.data.columns import IMAGE, Column, is_heading, key
+from mosearch.data.labels import ONE_LABEL
 from mosearch.data.lookup import Finder, is_file_name
 from mosearch.data.names import part_in, split_name
 from mosearch.delimited import Line, read_lines

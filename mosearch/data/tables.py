@@ -6,14 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mosearch.data.collection import TRAIN, Photo, counted, some
-from mosearch.data.columns import (
-    BLANKS,
-    ONE_LABEL,
-    NoLabels,
-    find_group,
-    find_labels,
-    find_parts,
-)
+from mosearch.data.columns import BLANKS, find_group, find_parts
+from mosearch.data.labels import ONE_LABEL, NoLabels, find_labels
 from mosearch.data.lookup import Finder
 from mosearch.data.names import data_option, part_in
 from mosearch.data.rows import Table, open_table
