@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mosearch import spaces
+from mosearch import picking, spaces
 from mosearch.budget import clock
 from mosearch.config import gather
 from mosearch.errors import InputError
@@ -16,15 +16,18 @@ from mosearch.runs import Row, Run
 from mosearch.spaces.table import TableSpace
 
 if TYPE_CHECKING:
-    from mosearch.deploy.formats import Classifier
-    from mosearch.deploy.models import Models, Prediction
+    from mosearch.deploy.classifier import Classifier
+    from mosearch.deploy.models import Model
+    from mosearch.deploy.predict import Prediction
 
 Place = str | PathLike[str]
+Pick = str | int  # best, knee, an id, or limits such as latency<2ms
 Aims = str | Sequence[str | Callable[[Any], float]] | None
 MOVABLE = ("data", "device", "threads", "workers", "scheduler", "stack", "compile", "budget")
 RESERVED = (
     *QUALITIES, *COSTS, "id", "genome", "model", "name", "loss", "likelihood",
     "balanced_likelihood", "input", "backbone", "test_acc", "test_balanced_acc",
+    "specificity", "recall", "test_specificity", "test_recall",
 )  # fmt: skip
 
 
@@ -41,7 +44,7 @@ def search(
     """Search a space, and train, test and plot the models on its Pareto front.
 
     Args:
-        space: `gadnet`, `hdam`, your own space's .py file, or a table's .csv.
+        space: `transfer`, `gadnet`, `hdam`, your own space's .py file, or a table's .csv.
         objectives: Names, such as `["acc", "flops"]`. A function among them is a cost of your
             own: it takes the untrained network, and returns a number to minimise.
         out: The run's folder, which must not exist yet. By default a new one under `runs/`.
@@ -111,7 +114,8 @@ def resume(
 def train(
     source: Place,
     *,
-    pick: str | int = "best",
+    pick: Pick = "best",
+    latency: Place | None = None,
     genome: str | None = None,
     scratch: bool = False,
     out: Place | None = None,
@@ -125,12 +129,15 @@ def train(
     Args:
         source: A run, whose `pick` continues from its weights unless `scratch`; a paper's model
             by name; or a space, with a `genome`.
+        latency: A target device's timings, for `pick` to go by.
         settings: As for `search`. `epochs` or `budget` sets the length, and `preset="paper"`
             the recipe.
     """
     monitor, started = Monitor(quiet), started or clock.now()
     path = Run.free_folder(_path(out), "train")
     asked = gather(_path(config), settings, {"space": os.fspath(source)})
+    if latency is not None:
+        pick = _picked(Run(Path(source)), pick, latency)["id"]
     with monitor.running():
         from mosearch.pipeline import commands, sources
 
@@ -142,70 +149,114 @@ def evaluate(
     run: Place,
     data: Place | None = None,
     *,
-    pick: str | int = "all",
+    pick: Pick | None = None,
+    latency: Place | None = None,
+    csv: Place | None = None,
+    force: bool = False,
     device: str = "auto",
     skip_unreadable: bool = False,
 ) -> list[Row]:
-    """Score delivered models on labelled data: by default, the run's own test split.
+    """Score delivered models on labelled data: by default, all of them on the run's test split.
 
-    Each row has the model's `id`, `acc` with its 95% interval, and `balanced_acc`.
+    Each row has the model's `id`, `acc` and `balanced_acc`, and each one's 95% interval, as
+    `acc_low` and `acc_high`. At an operating point it also has `recall`, `specificity`, `misses`
+    and `false_alarms`. `csv` is a file to get a line an image; `pick` is then `best` by default.
     """
-    models = _models(run, device)
-    rows = models.run.front() if pick == "all" else [models.run.pick(pick)]
-    split = models.labelled(None if data is None else os.fspath(data), skip_unreadable)
-    return [models.evaluate(row, split) for row in rows]
+    pick = ("best" if csv else "all") if pick is None else pick
+    models = _models(run, pick, latency, device, several=True)
+    from mosearch import datasets
+    from mosearch.data import load_labelled
+    from mosearch.deploy.evaluate import answers, scores, write_answers
+
+    opened, source = models[0].run, _source(data)
+    if source is None or datasets.located(source) == opened.settings.data:
+        split = datasets.reload(opened)[1]
+    else:
+        like = opened.data
+        split = load_labelled(
+            source,
+            like["classes"],
+            tuple(like["shape"]),
+            tuple(like["value_range"]),
+            skip_unreadable=skip_unreadable,
+        )
+    found = answers(models, split)
+    if csv:
+        write_answers(Path(csv), models, found, split, force)
+    return [scores(model, each) for model, each in zip(models, found, strict=True)]
 
 
 def predict(
-    run: Place, *images: Place, pick: str | int = "best", device: str = "auto"
+    run: Place,
+    *images: Place,
+    pick: Pick = "best",
+    latency: Place | None = None,
+    device: str = "auto",
+    skip_unreadable: bool = False,
 ) -> "Iterator[Prediction]":
     """Label image files and folders: `path`, `label`, `confidence` and `probabilities` for each."""
-    models = _models(run, device)
-    return models.predict(models.run.pick(pick), [Path(image) for image in images])
+    (model,) = _models(run, pick, latency, device)
+    from mosearch.deploy.predict import predictions
+
+    skip = Monitor().say if skip_unreadable else None
+    return predictions(model, [Path(image) for image in images], skip)
 
 
 def export(
     run: Place,
     out: Place,
     *,
-    pick: str | int = "best",
+    pick: Pick = "best",
+    latency: Place | None = None,
     int8: bool = False,
     data: Place | None = None,
+    force: bool = False,
 ) -> list[Row]:
-    """Write a model as `NAME.onnx` or `NAME.pt2`, verified against its source.
+    """Write a model as `NAME.onnx`, `NAME.tflite` or `NAME.pt2`, verified against its source.
 
     `pick="all"` writes the front into the folder `out`, with a script that times it. `int8`
-    quantises an ONNX model, and measures its test accuracy and latency again; for that it needs
-    the run's data, from `data` if that has moved.
+    quantises an ONNX model, and measures its quality and latency again; for that it needs the
+    run's data, from `data` if that has moved. `force` replaces files that aren't from this run.
     """
+    models = _models(run, pick, latency, several=True)
     from mosearch.deploy.export import export_front, export_model
 
-    models, source = _models(run), None if data is None else os.fspath(data)
     if pick == "all":
-        return export_front(models, Path(out), int8, source)
-    return [export_model(models, models.run.pick(pick), Path(out), int8, source)]
+        return export_front(models, Path(out), int8, _source(data), force)
+    return export_model(models[0], Path(out), int8, _source(data), force)
 
 
-def load(run: Place, pick: str | int = "best") -> "Classifier":
+def load(run: Place, pick: Pick = "best", *, latency: Place | None = None) -> "Classifier":
     """A model as an `nn.Module`, from uint8 N×H×W×C images to probabilities.
 
-    Its `network` is the compact network alone, which takes standardised N×C×H×W images.
+    Its `shape` is one image's. Its `network` is the compact network alone, which takes
+    standardised N×C×H×W images. Its `labels(probabilities)` applies any operating point.
     """
-    models = _models(run)
-    return models.classifier(models.run.pick(pick))
+    return _models(run, pick, latency)[0].classifier
 
 
 def report(
-    *runs: Place, out: Place | None = None, format: str = "png", latency: Place | None = None
+    *runs: Place,
+    out: Place | None = None,
+    format: str = "png",
+    latency: Place | None = None,
+    pictures: bool = True,
+    force: bool = False,
 ) -> Path:
     """Write the plots and the HTML page of one run, or of several overlaid; return the page.
 
     `format` is `png`, `svg` or `pdf`. `latency` is the CSV file from an exported front's script.
+    Without `pictures`, the page holds none of your images. `force` replaces others' files.
     """
     from mosearch.reporting.page import write_report
 
     return write_report(
-        [Run(Path(run)) for run in runs], _path(out), image_format=format, latency=_path(latency)
+        [Run(Path(run)) for run in runs],
+        _path(out),
+        image_format=format,
+        latency=_path(latency),
+        pictures=pictures,
+        force=force,
     )
 
 
@@ -256,12 +307,31 @@ def _functions(objectives: Aims) -> dict[str, Callable[[Any], float]]:
     return functions
 
 
-def _models(run: Place, device: str = "cpu") -> "Models":
-    opened = Run(Path(run))
-    opened.pick()  # an unfinished run is refused before torch loads
-    from mosearch.deploy.models import Models
+def _picked(run: Run, pick: Pick, latency: Place | None) -> Row:
+    if latency is None:
+        return run.pick(pick)
+    from mosearch.reporting.latency import retimed
+    from mosearch.reporting.results import read
 
-    return Models(opened, Monitor(), device)
+    timed = retimed(read([run])[0], Path(latency))
+    return picking.pick(timed.delivered, timed.objectives, pick)
+
+
+def _models(
+    run: Place, pick: Pick, latency: Place | None, device: str = "cpu", several: bool = False
+) -> "list[Model]":
+    # A wrong pick, or an unfinished run, is refused before torch loads.
+    opened, every = Run(Path(run)), several and pick == "all"
+    picked = _picked(opened, "best" if every else pick, latency)
+    from mosearch.deploy.models import load_models
+    from mosearch.learn.device import choose_device
+
+    Monitor().announce_code(opened.space)
+    return load_models(opened, opened.front() if every else [picked], choose_device(device))
+
+
+def _source(data: Place | None) -> str | None:
+    return None if data is None else os.fspath(data)
 
 
 def _path(place: Place | None) -> Path | None:

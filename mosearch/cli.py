@@ -1,10 +1,12 @@
 """The `mosearch` command: 0 done, 2 bad usage or input, 130 interrupted."""
 
 import atexit
+import errno
 import gc
 import io
-import os
+import shutil
 import sys
+import tempfile
 import time
 import tomllib
 from collections.abc import Sequence
@@ -14,10 +16,26 @@ import mosearch
 from mosearch.arguments import parser
 from mosearch.errors import InputError
 
-NOT_SETTINGS = {"out", "config", "quiet", "pick", "genome", "scratch", "source", "run", "started"}
+NOT_SETTINGS = {
+    "out", "config", "quiet", "pick", "latency", "genome", "scratch", "source", "run", "started",
+}  # fmt: skip
+
+
+class _Pipe(io.FileIO):
+    """Output whose reader may leave, as `head` does, without stopping the work."""
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows gives the second
+                raise
+            return len(content)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        sys.stdout, sys.stderr = _outliving_reader(sys.stdout), _outliving_reader(sys.stderr)
     if isinstance(sys.stdout, io.TextIOWrapper):  # class and file names may be in any script
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     atexit.register(gc.freeze)  # Python's last collection would walk all of torch's objects
@@ -37,9 +55,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             "\nInterrupted. `mosearch resume RUN` continues a run that has begun.", file=sys.stderr
         )
         return 130
-    except BrokenPipeError:  # as after `| head`; Python would complain again at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
+
+
+def _outliving_reader(stream: Any) -> Any:
+    if stream not in (sys.__stdout__, sys.__stderr__) or not stream or stream.isatty():
+        return stream
+    pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(pipe, stream.encoding, stream.errors, line_buffering=True)
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -67,7 +90,8 @@ def _run(command: str, given: dict[str, Any], started: float) -> None:
     elif command == "predict":
         _predict(given)
     elif command in ("evaluate", "export"):
-        tables.print_rows([tables.shown(row) for row in getattr(mosearch, command)(**given)])
+        rows = getattr(mosearch, command)(**given)
+        _print_rows(rows, mosearch.Run(given["run"]).objectives.quality)
     else:
         tables.print_results(getattr(mosearch, command)(started=started, **given))
 
@@ -76,10 +100,34 @@ def _predict(given: dict[str, Any]) -> None:
     from mosearch.reporting.tables import write_csv_row
 
     every = given.pop("probabilities", False)
-    for number, p in enumerate(mosearch.predict(given.pop("run"), *given.pop("images"), **given)):
-        chances = p.probabilities if every else {}
-        if not number:
-            write_csv_row(["path", "label", "confidence", *chances])
-        write_csv_row(
-            [str(p.path), p.label, *(round(c, 6) for c in (p.confidence, *chances.values()))]
-        )
+    predictions = mosearch.predict(given.pop("run"), *given.pop("images"), **given)
+    # Nothing is printed until all is read: part of a CSV file would pass for the whole.
+    with tempfile.TemporaryFile(
+        "w+", encoding="utf-8", errors="surrogateescape", newline=""
+    ) as csv:
+        for number, p in enumerate(predictions):
+            chances = p.probabilities if every else {}
+            if not number:
+                write_csv_row(["path", "label", "confidence", *chances], csv)
+            numbers = (round(chance, 6) for chance in (p.confidence, *chances.values()))
+            write_csv_row([str(p.path), p.label, *numbers], csv)
+        csv.seek(0)
+        shutil.copyfileobj(csv, sys.stdout)
+
+
+def _print_rows(rows: list[dict[str, Any]], quality: str) -> None:
+    """Without the intervals and comparisons of measures that aren't the run's."""
+    from mosearch.reporting import tables
+
+    hidden = {f"{m}_{end}" for m in {"acc", "balanced_acc"} - {quality} for end in ("low", "high")}
+    hidden |= set() if quality == "acc" else {"test_acc", "int8_test_acc"}
+    exact = {"images", "misses", "false_alarms"}
+    cells = [
+        {
+            name: "-" if value is None else f"{value:,}" if name in exact else value
+            for name, value in row.items()
+            if name not in hidden
+        }
+        for row in rows
+    ]
+    tables.print_rows([tables.shown(row) for row in cells])

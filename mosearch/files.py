@@ -61,7 +61,9 @@ def check_replaceable(path: Path, *signatures: str | bytes, force: bool = False)
     )
 
 
-def write_guarded(files: Mapping[Path, bytes], *signatures: str, force: bool = False) -> None:
+def write_guarded(
+    files: Mapping[Path, bytes], *signatures: str | bytes, force: bool = False
+) -> None:
     """Write all the files, or none if one would replace another's file with something else."""
     for path, content in files.items():
         with writing_to(path):

@@ -1,9 +1,11 @@
 import ast
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from conftest import EXAMPLE, TINY, command
 
 import mosearch
 from mosearch.cli import main
@@ -96,6 +98,25 @@ def test_options_override_a_config_file_as_windows_saves_it(tmp_path):
     settings = gather(path, {"space": "gadnet", "seed": "4"})
     assert (settings.seed, settings.image_size, settings.options) == (4, 16, {"growth": 8})
     assert settings.limit == {"flops": 2e7, "latency": 0.5}
+
+
+def test_a_number_among_a_spaces_choices_is_read_from_set(tmp_path):
+    few = TINY | {"evaluations": 2, "finalists": 1, "base_epochs": 1, "epochs": 0}
+    assert main(command("gadnet", "--out", tmp_path / "run", stride=2, **few)) == 0
+    assert mosearch.load(tmp_path / "run").network.stem.conv.stride == (2, 2)
+
+
+@pytest.mark.slow
+def test_output_into_a_closed_pipe_stops_nothing(tmp_path):
+    space = tmp_path / "space.py"
+    space.write_text(Path(EXAMPLE).read_text() + "\nprint('a space may print too', flush=True)\n")
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = command("search", space, "--out", tmp_path / "run", **TINY)
+    ended = subprocess.run([sys.executable, "-m", "mosearch", *words], stdout=writer, stderr=writer)
+    os.close(writer)
+    assert ended.returncode == 0
+    assert mosearch.Run(tmp_path / "run").page_file.exists()
 
 
 def imports(path):

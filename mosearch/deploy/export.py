@@ -1,127 +1,110 @@
 """Writing models as files that run without mosearch, each verified against its source."""
 
-import io
 import json
-import tempfile
-import warnings
-from collections.abc import Iterator
+from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-import torch
-
-from mosearch.data import PREPROCESSING, Split
-from mosearch.deploy import formats, stopwatch
-from mosearch.deploy.models import Models
+from mosearch import datasets
+from mosearch.data import PREPROCESSING
+from mosearch.deploy import formats, litert, stopwatch
+from mosearch.deploy.classifier import TOLERANCE, difference
+from mosearch.deploy.int8 import to_int8
+from mosearch.deploy.models import Model
 from mosearch.errors import InputError
-from mosearch.files import write_atomically
-from mosearch.runs import Row
+from mosearch.files import check_replaceable, signature, write_guarded
+from mosearch.learn.weights import load_weights
+from mosearch.runs import Row, Run
 
-TOLERANCE = 1e-3  # in probability
-CALIBRATION_IMAGES = 512
-BATCH = 64
+# By suffix: how to make the file, and how to run it.
+FORMATS = {
+    ".onnx": (formats.to_onnx, formats.onnx_outputs),
+    ".pt2": (formats.to_pt2, formats.pt2_outputs),
+    ".tflite": (litert.to_tflite, litert.tflite_outputs),
+}
 
 
-def export_model(
-    models: Models, row: Row, out: Path, int8: bool = False, data: str | None = None
-) -> Row:
-    """Write one model, and return what is known of the file."""
+def export_model(model: Model, out: Path, int8: bool, data: str | None, force: bool) -> list[Row]:
     suffix = out.suffix.lower()
-    if suffix not in (".onnx", ".pt2") or (int8 and suffix != ".onnx"):
-        raise InputError(f"can't export {out}: name it NAME.onnx{'' if int8 else ' or NAME.pt2'}")
-    dataset, test = models.own_data(data) if int8 else (None, None)
-    classifier = models.classifier(row)
-    height, width, channels = models.shape
-    metadata = {
-        "classes": json.dumps(models.classes),
-        "input": f"uint8, N×{height}×{width}×{channels}; the model standardises it",
-        "preprocessing": PREPROCESSING,
-        "value_range": json.dumps(models.data["value_range"]),
-        "genome": row["genome"],
-    }
-    if suffix == ".onnx":
-        content = formats.to_onnx(classifier, metadata)
-        exported = formats.onnx_runner(content)
-    else:
-        content = formats.to_pt2(classifier, metadata)
-        with warnings.catch_warnings(action="ignore"):
-            exported = formats.torch_runner(torch.export.load(io.BytesIO(content)).module())
-    source = formats.torch_runner(classifier)
-    pixels = _probe(models.shape)
-    error = max(float(np.abs(exported(x) - source(x)).max()) for x in (pixels, pixels[:1]))
-    if not error <= TOLERANCE:
-        raise InputError(
-            f"the exported model differs from its source by {error:.2g}, so {out} was not written"
-        )
-    result = {"id": row["id"], "file": str(out), "difference": error}
-    if dataset and test:
-        result |= {"test_acc": _accuracy(exported, test), "latency": _latency(exported, models)}
-        content = _quantised(content, dataset.train)
-        exported = formats.onnx_runner(content)
-        result |= {
-            "int8_test_acc": _accuracy(exported, test),
-            "int8_latency": _latency(exported, models),
-        }
-    write_atomically(out, content)
-    return result
+    if int8 and suffix != ".onnx":
+        raise InputError(f"--int8 writes ONNX, not {out}: name it NAME.onnx")
+    if suffix not in FORMATS:
+        raise InputError(f"can't export {out}: name it NAME.onnx, NAME.tflite or NAME.pt2")
+    if suffix == ".tflite":
+        litert.check_installed()
+    return _export(model.run, {out: model}, {}, int8, data, force)
 
 
-def export_front(models: Models, folder: Path, int8: bool, data: str | None) -> list[Row]:
+def export_front(
+    models: list[Model], folder: Path, int8: bool, data: str | None, force: bool
+) -> list[Row]:
     """Write every model, with a script that times them on another device."""
-    if folder.suffix.lower() in (".onnx", ".pt2"):
+    if folder.suffix.lower() in FORMATS:
         raise InputError(f"--pick all writes a folder, not {folder}: give --out a folder's name")
-    rows = models.run.front()
-    results = [export_model(models, row, folder / f"{row['id']}.onnx", int8, data) for row in rows]
-    listing = "id,genome\n" + "".join(f"{row['id']},{row['genome']}\n" for row in rows)
-    write_atomically(folder / "models.csv", listing.encode())
-    write_atomically(folder / "time_models.py", Path(stopwatch.__file__).read_bytes())
+    listing = "id,genome\n" + "".join(f"{m.row['id']},{m.row['genome']}\n" for m in models)
+    others = {
+        folder / "models.csv": listing.encode(),
+        folder / "time_models.py": Path(stopwatch.__file__).read_bytes(),
+    }
+    paths = {folder / f"{model.row['id']}.onnx": model for model in models}
+    return _export(models[0].run, paths, others, int8, data, force)
+
+
+def _export(
+    run: Run,
+    models: Mapping[Path, Model],
+    others: Mapping[Path, bytes],
+    int8: bool,
+    data: str | None,
+    force: bool,
+) -> list[Row]:
+    """Write all the files, or none."""
+    signatures = _signatures(run)
+    for path in models:  # before the work, and again with it done
+        check_replaceable(path, *signatures, force=force)
+    splits = datasets.reload(run, data) if int8 else None
+    files, results = dict(others), []
+    for path, model in models.items():
+        make, runner = FORMATS[path.suffix.lower()]
+        files[path] = make(model.classifier, _metadata(model))
+        error = difference(runner(files[path]), model.classifier)
+        if not error <= TOLERANCE:
+            raise InputError(
+                f"the exported model differs from its source by {error:.2g}, so {path} was not "
+                "written: try another format"
+            )
+        shape = "×".join(map(str, model.shape))
+        results.append(
+            {"id": model.row["id"], "file": str(path), "input": shape, "difference": error}
+        )
+        if splits:
+            files[path], figures = to_int8(model, files[path], *splits)
+            results[-1] |= figures
+    write_guarded(files, *signatures, force=force)
     return results
 
 
-def _probe(shape: tuple[int, int, int]) -> np.ndarray:
-    """Random images, from noise to coarse blocks."""
-    height, width, _ = shape
-    rng = np.random.default_rng(0)
-    blocks = (
-        rng.integers(256, size=shape, dtype=np.uint8).repeat(n, 0).repeat(n, 1)
-        for n in (1, 2, 4, 8, 16)
-    )
-    return np.stack([block[:height, :width] for block in blocks])
+def _metadata(model: Model) -> dict[str, str]:
+    height, width, channels = model.shape
+    colours = "RGB" if channels == 3 else "grey"
+    return {
+        "classes": json.dumps(model.classes),
+        "input": f"uint8, N×{height}×{width}×{channels}, {colours}; the model standardises it",
+        "preprocessing": PREPROCESSING,
+        "value_range": json.dumps(model.card["preprocessing"]["value_range"]),
+        "genome": model.row["genome"],
+        "run": signature(model.run.summary()),
+    } | {k: json.dumps(model.card[k]) for k in ("operating_point", "source") if model.card.get(k)}
 
 
-def _batches(split: Split, count: int) -> Iterator[np.ndarray]:
-    for start in range(0, min(count, len(split)), BATCH):
-        yield split.take(np.arange(start, min(start + BATCH, len(split))))
-
-
-def _accuracy(run: formats.Runner, split: Split) -> float:
-    predicted = np.concatenate([run(pixels).argmax(1) for pixels in _batches(split, len(split))])
-    return round(100 * float(np.mean(predicted == split.labels)), 4)
-
-
-def _latency(run: formats.Runner, models: Models) -> float:
-    return stopwatch.latencies([(run, models.shape)], 0.5)[0]
-
-
-def _quantised(model: bytes, training: Split) -> bytes:
-    from onnxruntime import quantization
-
-    feeds = ({formats.INPUT: pixels} for pixels in _batches(training, CALIBRATION_IMAGES))
-
-    class Reader(quantization.CalibrationDataReader):
-        def get_next(self) -> dict | None:
-            return next(feeds, None)
-
-    with tempfile.TemporaryDirectory() as folder:
-        source, result = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
-        source.write_bytes(model)
-        quantization.quant_pre_process(source, source, skip_symbolic_shape=True)
-        quantization.quantize_static(
-            source,
-            result,
-            Reader(),
-            per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
-            op_types_to_quantize=["Conv", "Gemm", "Relu", "Concat", "AveragePool", "MaxPool"],
-        )
-        return result.read_bytes()
+def _signatures(run: Run) -> list[str | bytes]:
+    """What shows that a file is an earlier export of this run, or the timing script."""
+    script = (stopwatch.__doc__ or "").partition("\n")[0]
+    found: list[str | bytes] = [signature(run.summary()), *filter(None, [script])]
+    if run.format == 1:  # whose exports were unsigned, but hold the classifier's biases
+        for row in run.front():
+            found += [
+                tensor.numpy().tobytes()
+                for name, tensor in load_weights(run.weights_file(row["id"])).items()
+                if name.endswith("bias") and len(tensor.unique()) == len(run.data["classes"])
+            ]
+    return found
