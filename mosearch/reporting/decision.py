@@ -103,7 +103,7 @@ class Decision:
         r, row, quality = self.results, self.row, noun(self.quality)
         where = "in the table, of those tried" if r.is_table else "on validation data"
         if len(r.front) == 1:
-            return "It is the only model on the front."
+            return "It is the only model that the run delivered."
         cost = main_cost(r.objectives)
         if row is r.best or not cost:
             close = "" if r.is_table else ", and no model of half its cost comes close"

@@ -24,7 +24,7 @@ from mosearch.reporting.plots import draw
 from mosearch.reporting.progress import generations_chart, proxy_chart
 from mosearch.reporting.results import Results, caveat, read
 from mosearch.reporting.style import METADATA, render, styled
-from mosearch.reporting.text import abbreviations, noun
+from mosearch.reporting.text import abbreviations, listed, noun
 from mosearch.runs import Run
 
 # Reports of format 1 carry no signature: in a run's own folder, these mark its page and plots.
@@ -95,7 +95,8 @@ def _template() -> Template:
         undefined=StrictUndefined,
         lstrip_blocks=True,
     )
-    environment.filters |= {"noun": noun, "duration": duration, "count": "{:,}".format}
+    environment.filters |= {"noun": noun, "listed": listed, "duration": duration}
+    environment.filters["count"] = "{:,}".format
     environment.globals |= {"show": show, "abbreviations": abbreviations, "placed": _placed}
     environment.globals |= {"LINES": LINES, "STAGES": STAGES}
     return environment.get_template("page.html")
