@@ -165,21 +165,11 @@ def evaluate(
     pick = ("best" if csv else "all") if pick is None else pick
     models = _models(run, pick, latency, device, several=True)
     from mosearch import datasets
-    from mosearch.data import load_labelled
     from mosearch.deploy.evaluate import answers, scores, write_answers
 
-    opened, source = models[0].run, _source(data)
-    if source is None or datasets.located(source) == opened.settings.data:
-        split = datasets.reload(opened)[1]
-    else:
-        like = opened.data
-        split = load_labelled(
-            source,
-            like["classes"],
-            tuple(like["shape"]),
-            tuple(like["value_range"]),
-            skip_unreadable=skip_unreadable,
-        )
+    split, _, notes = datasets.evaluation_images(models[0].run, _source(data), skip_unreadable)
+    for note in notes:
+        Monitor().say(note)
     found = answers(models, split)
     if csv:
         write_answers(Path(csv), models, found, split, force)

@@ -9,8 +9,10 @@ from torch import nn
 
 from mosearch import InputError, spaces
 from mosearch.family import SpaceConfig
+from mosearch.learn import published
 from mosearch.learn.batches import Normalise
 from mosearch.learn.costs import count_flops
+from mosearch.learn.weights import save_weights
 
 IMAGE = torch.zeros(1, 3, 8, 8)
 
@@ -99,3 +101,12 @@ def test_weights_that_hold_blur_filters_are_refused():
         network = timm.create_model("resnetblur50", pretrained=False)
     with pytest.raises(InputError, match="filt"):
         spaces.family("hdam").adopt(network.state_dict() | dict(network.named_buffers()))
+
+
+def test_a_variant_with_a_plain_networks_tensors_is_known_by_its_config(tmp_path):
+    save_weights(file := tmp_path / "model.safetensors", {"conv1.weight": torch.ones(1)})
+    (tmp_path / "config.json").write_text('{"architecture": "resnet50"}')
+    assert list(published.fetch(str(file))) == ["conv1.weight"]
+    (tmp_path / "config.json").write_text('{"architecture": "resnetblur50"}')
+    with pytest.raises(InputError, match="resnetblur50"):
+        published.fetch(str(file))

@@ -99,12 +99,14 @@ def test_the_file_is_the_timed_graph_and_reproduces_the_decision(name):
 
 
 @pytest.mark.slow
-def test_a_network_that_tracing_gets_wrong_is_still_exported():
-    class ByLength(torch.nn.Linear):
+@pytest.mark.parametrize("side", [1, 3], ids=["len", "a pooling that can't be traced"])
+def test_a_network_that_tracing_gets_wrong_is_still_exported(side):
+    class Awkward(torch.nn.Linear):
         def forward(self, x):
-            return super().forward(x.reshape(len(x), -1))
+            x = torch.nn.functional.adaptive_avg_pool2d(x, side)
+            return super().forward(x.reshape(len(x) if side == 1 else x.size(0), -1))
 
-    made = Classifier(Normalise([0] * 3, [99] * 3), ByLength(np.prod(SHAPE), 4), SHAPE)
+    made = Classifier(Normalise([0] * 3, [99] * 3), Awkward(3 * side**2, 4), SHAPE)
     assert difference(formats.onnx_outputs(formats.to_onnx(made)), made) < 1e-5
 
 

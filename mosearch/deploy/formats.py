@@ -22,6 +22,7 @@ from mosearch.deploy.classifier import (
     torch_runner,
 )
 from mosearch.deploy.portable import portable
+from mosearch.errors import InputError
 from mosearch.machine import cores
 
 __all__ = ["Classifier", "torch_runner"]
@@ -51,9 +52,11 @@ def pt2_outputs(content: bytes) -> FileRunner:
 
 def to_onnx(classifier: Classifier, metadata: Mapping[str, str] = {}) -> bytes:
     """The traced graph, which is quick to make and which OpenCV reads, wherever it is right."""
-    with suppress(Exception):  # neither the tracer's errors nor ONNX Runtime's share a base
-        content = _serialised(_traced(classifier), metadata)
-        if difference(onnx_outputs(content), classifier) <= TOLERANCE:
+    with suppress(Exception):  # the tracer's errors share no base
+        traced = _traced(classifier)
+        if _is_right(content := _serialised(traced, metadata), classifier):
+            return content
+        if _is_right(content := _serialised(_freed_of_length(traced), metadata), classifier):
             return content
     return _serialised(_captured(classifier), metadata)
 
@@ -89,10 +92,24 @@ def onnx_runner(model: bytes, threads: int | None = None) -> Runner:
     return lambda pixels: outputs(pixels)[0]
 
 
+def _is_right(content: bytes, classifier: Classifier) -> bool:
+    try:
+        return difference(onnx_outputs(content), classifier) <= TOLERANCE
+    except Exception:  # nor do ONNX Runtime's
+        return False
+
+
 def _program(classifier: Classifier) -> torch.export.ExportedProgram:
     # A batch of one would be taken for a constant.
     example, batch = classifier.example(2), {0: torch.export.Dim("batch", min=1)}
-    return torch.export.export(classifier.exportable(), (example,), dynamic_shapes=(batch,))
+    try:
+        return torch.export.export(classifier.exportable(), (example,), dynamic_shapes=(batch,))
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"torch can't export this network ({cause}): in its forward, write x.size(0) for "
+            "len(x), and don't branch on a tensor's values"
+        ) from None
 
 
 def _traced(classifier: Classifier) -> onnx.ModelProto:
@@ -109,6 +126,17 @@ def _traced(classifier: Classifier) -> onnx.ModelProto:
             dynamo=False,
         )
     return onnx.load_from_string(file.getvalue())
+
+
+def _freed_of_length(model: onnx.ModelProto) -> onnx.ModelProto:
+    """In `x.view(len(x), -1)` the tracer sees a constant 1. A 0 keeps the input's size."""
+    shapes = {node.input[1] for node in model.graph.node if node.op_type == "Reshape"}
+    for node in model.graph.node:
+        if node.op_type == "Constant" and node.output[0] in shapes:
+            first, *rest = onnx.numpy_helper.to_array(node.attribute[0].t)
+            if first == 1:
+                node.attribute[0].t.CopyFrom(onnx.numpy_helper.from_array(np.array([0, *rest])))
+    return model
 
 
 def _captured(classifier: Classifier) -> onnx.ModelProto:
