@@ -141,6 +141,8 @@ class Settings(BaseModel):
     cutout: Chance | None = None
     zoom: Annotated[float, Field(ge=1, le=8)] | None = None
     lighting: Chance | None = None
+    vertical_flip: bool | None = None
+    exposure: Chance | None = None
 
     device: str = "auto"
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None

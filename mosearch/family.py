@@ -1,6 +1,6 @@
 """A family makes a search space to fit the data and budget, and knows its paper's protocol."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from mosearch.recipe import Recipe
 from mosearch.space import NetworkSpace
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
 
 SIZES = 8  # steps from the smallest version of a space to the largest
@@ -54,6 +55,17 @@ class NamedModel:
 
 
 @dataclass(frozen=True)
+class Allowance:
+    """What a space of pretrained backbones may ask of the machine."""
+
+    capacity: float  # seconds of one core, or their like, for the whole run
+    seconds: float  # that the run has left; infinite without a budget
+    images: int  # in a pass that scores a backbone at one size
+    exact: bool  # the user gave the images' size
+    device: "torch.device"
+
+
+@dataclass(frozen=True)
 class Family:
     make: Callable[[SpaceConfig, Any], NetworkSpace]
     options: type[Options] = Options
@@ -64,3 +76,5 @@ class Family:
     # From a published network's weights to our options for it and the weights under our names.
     adopt: "Callable[[dict[str, Tensor]], tuple[dict[str, Any], dict[str, Tensor]]] | None" = None
     published_rate: float = 0.0  # Adam's, for fine-tuning them
+    # From the user's --weights, if any, and the images' shape to a pretrained space's options.
+    select: Callable[[Sequence[str], tuple[int, int, int], Allowance], dict[str, Any]] | None = None

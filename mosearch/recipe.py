@@ -5,6 +5,7 @@ from typing import Literal
 
 # Each with the value that switches it off.
 AUGMENTATIONS = {"flip": False, "shift": 0, "cutout": 0, "zoom": 1, "lighting": 0}
+AUGMENTATIONS |= {"vertical_flip": False, "exposure": 0}
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,12 @@ class Recipe:
     cutout: float = 0.0  # the side of a blanked square, as a share of the image's side
     zoom: float = 1.0  # the largest enlargement, after which a random part is cropped
     lighting: float = 0.0  # AlexNet's colour noise: its standard deviation
+    vertical_flip: bool = False
+    exposure: float = 0.0  # the largest change in the log of the brightness
     balanced: bool = False  # draw each class equally often
+    adjusted: bool = False  # or instead, add the classes' log shares to the logits in the loss
+    frozen: float | None = None  # of a pretrained network's layers, the share that stays as it is
+    adam_share: float = 0.2  # of Muon's rate, for the weights that Muon doesn't take
     epochs: float | None = None  # the length that a paper prescribes
     keep_best: bool = False  # end with the weights of the best epoch on validation data
 

@@ -39,7 +39,7 @@ class Trial:
     """One evaluation. `steps` of training and `images` of validation are its fidelity."""
 
     genome: str
-    stage: str  # cost, timing, search, recheck or final
+    stage: str  # cost, timing, search, recheck, race or final
     steps: int = 0
     images: int = 0
     seed: int = 0

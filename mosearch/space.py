@@ -1,6 +1,6 @@
 """Genes, genomes, and the contract that every search space keeps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from mosearch.errors import InputError
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
 Genome = tuple[int, ...]
 """One choice index a gene."""
@@ -144,6 +144,14 @@ class NetworkSpace(Space):
             return []
         return list(dict.fromkeys(self.at_level(level) for level in np.linspace(0, 1, 8)))
 
+    def labels(self, genome: Genome) -> dict[str, str]:
+        """Columns of text for the tables."""
+        return {}
+
+    def source(self, genome: Genome) -> dict[str, str] | None:
+        """The `name`, `revision` and `licence` of the published weights that it began from."""
+        return None
+
     def diagram(self, genome: Genome) -> list[dict[str, Any]]:
         """The architecture as rows of nodes and edges, for the report."""
         nodes = [f"{name}: {value}" for name, value in self.values(genome).items()]
@@ -151,3 +159,27 @@ class NetworkSpace(Space):
 
     def parse(self, text: str) -> Genome:
         return {"baseline": self.baseline, **self.named}.get(text) or super().parse(text)
+
+
+class PretrainedSpace(NetworkSpace):
+    """Published networks, cut short. Each is its `features` and a standardising linear `head`."""
+
+    def published(self) -> "dict[str, Tensor]":
+        """Every backbone's weights, which may need a download. Nothing else here does."""
+        raise NotImplementedError
+
+    def pretrained(self, genome: Genome, published: "Mapping[str, Tensor]") -> "dict[str, Tensor]":
+        """Those of the genome's backbone, under its network's names."""
+        raise NotImplementedError
+
+    def whole(self, genome: Genome) -> Genome:
+        """The same backbone and input, uncut."""
+        raise NotImplementedError
+
+    def extractor(self, genome: Genome) -> "nn.Module":
+        """A network whose `features` are those of every cut of that whole."""
+        raise NotImplementedError
+
+    def columns_read(self, genome: Genome) -> slice:
+        """Which of those the genome's head reads."""
+        raise NotImplementedError

@@ -146,7 +146,7 @@ def test_a_space_can_be_sent_to_a_worker_and_drawn(space):
         assert all(0 <= node < len(row["nodes"]) for edge in row["edges"] for node in edge)
 
 
-@pytest.mark.parametrize("name", spaces.BUILT_IN)
+@pytest.mark.parametrize("name", ["gadnet", "hdam"])
 @pytest.mark.parametrize("shaped", [False, True])
 def test_settled_options_make_the_same_space_whatever_the_size(name, shaped):
     family = spaces.family(name)
@@ -194,7 +194,7 @@ def test_a_stored_genome_keeps_its_meaning(name, options, expected):
     )
 
 
-@pytest.mark.parametrize("name", spaces.BUILT_IN)
+@pytest.mark.parametrize("name", ["gadnet", "hdam"])
 @pytest.mark.parametrize("shape", [(1, 1, 1), (3, 40, 1), (1024, 1024, 3)])
 def test_networks_adapt_to_any_image_size(name, shape):
     family = spaces.family(name)

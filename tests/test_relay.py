@@ -26,7 +26,9 @@ def finals(out, monkeypatch, space="gadnet", failing=None, **settings):
         return outcome
 
     monkeypatch.setattr(Trainer, "evaluate", watched)
-    monkeypatch.setattr("mosearch.pipeline.stages.PROMISING", 0)  # barely trained, few would be
+    monkeypatch.setattr(
+        "mosearch.pipeline.fitness.Fitness.promising", 0
+    )  # barely trained, few would be
     settings = TINY | {"objectives": "acc,flops", "finalists": 3, "base_epochs": 2} | settings
     return mosearch.search(space, out=out, quiet=True, **settings), trainers[0], calls
 

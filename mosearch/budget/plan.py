@@ -17,6 +17,7 @@ STATISTICS_IMAGES = 256, 1024  # behind BN's statistics: for a proxy score, and 
 RELAY_LEAD = 2.2  # times the steps for a relay's first finalist, which has none before it
 HALVING = 3  # each round keeps a third of the candidates, and trains three times as long
 EFFICIENCY = 0.6  # time goes as this power of FLOPs: small networks use a device poorly
+TOP_PASS = 7.0, 40.0  # the seconds of the costliest pass, and the time left at which that holds
 OVERHEAD = 0.3  # the most of the finalists' time that goes to scoring and testing them
 
 
@@ -29,8 +30,10 @@ class Plan:
     candidate_steps: int = 0
     score_images: int = 0
     statistics_images: int = STATISTICS_IMAGES[0]
+    probe_images: int = 0  # of training, behind a linear probe
     rechecks: Sequence[tuple[int, int]] = ()  # rounds of (candidates, steps) on all of validation
     finalists: int = 1
+    entrants: int = 0  # that race for the finalists' places
     final_steps: int = 0
     fixed: Sequence[str] = ()
 
@@ -43,9 +46,9 @@ class Pace:
     step: float
     image: float  # to score one
 
-    def at(self, flops: float) -> "Pace":
+    def at(self, flops: float, efficiency: float = EFFICIENCY) -> "Pace":
         """The likely pace of another network."""
-        factor = (max(1, flops) / max(1, self.flops)) ** EFFICIENCY
+        factor = (max(1, flops) / max(1, self.flops)) ** efficiency
         return Pace(flops, self.step * factor, self.image * factor)
 
     def trial(self, steps: float, images: float) -> float:
@@ -90,6 +93,32 @@ def trains_enough(size: int, steps: float, full: int) -> bool:
     return steps >= max(0.3 * 1.7 ** (size - 3) * full, min(full, STEPS[0]) / 2)
 
 
+def probe_images(images: int, classes: int, budget: float | None) -> int:
+    """The training images behind a probe: enough to rank backbones, and some of every class."""
+    return min(images, max(3 * classes, _between(1000, 70 * math.sqrt(budget or 300), 4000)))
+
+
+def stored_side(capacity: float) -> int:
+    """The longer side at which photos are kept, for a run with this many seconds of one core."""
+    sides = {100: 192, 900: 320, 3000: 448, 10_000: 640}
+    return next((side for most, side in sides.items() if capacity < most), 1024)
+
+
+def passes_within(seconds: Sequence[float], left: float, needed: Sequence[int]) -> list[int]:
+    """Which passes over the images to make: the costliest that pays, then ones far apart below it.
+
+    A longer run gives a smaller share of its time to them, as fine-tuning goes on gaining.
+    """
+    top, logs = TOP_PASS[0] * (max(1, left) / TOP_PASS[1]) ** 0.55, [*map(math.log, seconds)]
+    waiting = [index for index, time in enumerate(seconds) if time <= top]
+    kept = list({*needed, *sorted(waiting, key=seconds.__getitem__)[-1:]})
+    while waiting := [index for index in waiting if index not in kept]:
+        farthest = max(waiting, key=lambda index: min(abs(logs[index] - logs[k]) for k in kept))
+        waiting.remove(farthest)
+        kept += [farthest] * (sum(seconds[k] for k in (*kept, farthest)) <= 2.2 * top)
+    return kept
+
+
 def halving(count: int, finalists: int, steps: int) -> list[tuple[int, int]]:
     """Up to two rounds of successive halving, as (candidates, steps)."""
     rounds: list[tuple[int, int]] = []
@@ -117,7 +146,8 @@ def fit_finalists(plan: Plan, pace: Pace, seconds: float, held_out: int) -> Plan
     if "finalists" in plan.fixed:
         return plan
     affordable = OVERHEAD * seconds / pace.trial(0, held_out + MIN_IMAGES) - 1
-    return replace(plan, finalists=_between(2, affordable, plan.finalists))
+    finalists = _between(2, affordable, plan.finalists)
+    return replace(plan, finalists=finalists, entrants=_between(0, affordable / 2, plan.entrants))
 
 
 def final_statistics(pace: Pace, seconds: float) -> int:
@@ -125,10 +155,12 @@ def final_statistics(pace: Pace, seconds: float) -> int:
     return _between(2 * MIN_IMAGES, 0.04 * seconds / pace.image, STATISTICS_IMAGES[1])
 
 
-def step_factors(flops: Sequence[float], relay: bool = False) -> list[float]:
+def step_factors(
+    flops: Sequence[float], relay: bool = False, levelling: float = 0.3
+) -> list[float]:
     """Each finalist's steps over the plan's. Small networks gain most, and step cheaply."""
     middle = statistics.geometric_mean(max(1, count) for count in flops)
-    first, *rest = ((max(1, count) / middle) ** -0.3 for count in flops)
+    first, *rest = ((max(1, count) / middle) ** -levelling for count in flops)
     return [first * (RELAY_LEAD if relay else 1), *rest]
 
 

@@ -15,6 +15,7 @@ from mosearch.recipe import Recipe
 PIXELS_A_PASS = 256 * 32 * 32  # larger batches fall out of a CPU's cache
 GPU_FACTOR = 16
 PASS_BYTES = 256 << 20
+STRETCH = 1.1  # the most that a crop's side changes, against the other
 
 
 class Normalise(nn.Module):
@@ -40,18 +41,26 @@ class Batches:
     """One split, ready for a network. A GPU holds it whole if that takes under half its memory."""
 
     def __init__(
-        self, split: Split, normalise: Normalise, device: torch.device, activations: int = 1
+        self,
+        split: Split,
+        normalise: Normalise,
+        device: torch.device,
+        activations: int = 1,
+        size: tuple[int, int] | None = None,
     ) -> None:
-        """`activations` is the network's `Memory.peak`, by which passes are sized."""
-        self.split, self.device = split, device
+        """`activations` is the network's `Memory.peak`, by which passes are sized.
+
+        Given a `size`, images are resized to it as they are taken.
+        """
+        self.split, self.device, self.size = split, device, size
         self.normalise = normalise.to(device)
         self.labels = torch.tensor(split.labels, device=device)
         pixels = PIXELS_A_PASS * (1 if device.type == "cpu" else GPU_FACTOR)
-        cached = int(np.clip(pixels // math.prod(split.pixels.shape[1:3]), 32, 4096))
+        cached = int(np.clip(pixels // math.prod(size or split.pixels.shape[1:3]), 32, 4096))
         self.pass_size = min(cached, max(2, PASS_BYTES // activations))
         self.held = None
-        size = len(split) * split.pixels[0].size
-        if device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] / 2:
+        needed = math.inf if size else len(split) * split.pixels[0].size
+        if device.type == "cuda" and needed < torch.cuda.mem_get_info(device)[0] / 2:
             self.held = torch.from_numpy(split.take(np.arange(len(split)))).to(device)
 
     def __len__(self) -> int:
@@ -60,7 +69,9 @@ class Batches:
     def pixels(self, positions: np.ndarray) -> Tensor:
         if self.held is not None:
             return self.held[self._sent(positions)]
-        return self._sent(self.split.take(positions))
+        return (
+            self._crops(positions, 1, None) if self.size else self._sent(self.split.take(positions))
+        )
 
     def plain(self, count: int | None = None) -> Iterator[Tensor]:
         """The first `count` images, in order."""
@@ -84,14 +95,19 @@ class Batches:
     def augmented(
         self, positions: np.ndarray, flipped: np.ndarray, recipe: Recipe, rng: np.random.Generator
     ) -> Tensor:
-        pixels = self.pixels(positions)
+        pixels = self._crops(positions, recipe.zoom, rng) if self.size else self.pixels(positions)
         count, height, width, _ = pixels.shape
         rows, columns = (_shifted(side, count, recipe.shift, rng) for side in (height, width))
         if recipe.flip:
             columns = np.where(flipped[:, None], columns[:, ::-1], columns)
+        if recipe.vertical_flip:
+            rows = np.where(rng.random((count, 1)) < 0.5, rows[:, ::-1], rows)
         moved = self._gathered(pixels, rows.clip(0, height - 1), columns.clip(0, width - 1))
+        if recipe.exposure:
+            gains = np.exp(rng.uniform(-recipe.exposure, recipe.exposure, (count, 1, 1, 1)))
+            moved = moved.float().mul_(self._sent(gains.astype(np.float32))).clamp_(max=255)
         images = self.normalise(moved)
-        if recipe.zoom > 1:
+        if recipe.zoom > 1 and not self.size:
             images = self._zoomed(images, recipe.zoom, rng)
         if recipe.lighting:
             images = images + self._lights(pixels, recipe.lighting, rng)
@@ -102,6 +118,32 @@ class Batches:
             cut = (_window(side, count, recipe.cutout, rng) for side in (height, width))
             images = images * ~self._rectangles(*cut)
         return images
+
+    def _crops(self, positions: np.ndarray, zoom: float, rng: np.random.Generator | None) -> Tensor:
+        """The images at `size`; given a generator, a random part of each, a little stretched."""
+        stored, sides = np.asarray(self.split.pixels), np.array(self.split.pixels.shape[1:3])
+        lengths, corners = np.tile(sides, (len(positions), 1)), np.zeros((len(positions), 2), int)
+        if rng and zoom > 1:
+            stretch = np.minimum(zoom, STRETCH) ** (
+                rng.uniform(-1, 1, (len(positions), 1)) * [1, -1]
+            )
+            shares = stretch / rng.uniform(1, zoom, (len(positions), 1))
+            lengths = (sides * shares).astype(int).clip(1, sides)
+            corners = rng.integers(sides - lengths + 1)
+        crops = []
+        for row, (top, left), (height, width) in zip(
+            self.split.rows[positions], corners, lengths, strict=True
+        ):
+            crop = torch.from_numpy(
+                stored[row, None, top : top + height, left : left + width].copy()
+            )
+            # On channels-last bytes, this is as quick as Pillow's resizing and nearly the same.
+            crops.append(
+                F.interpolate(
+                    crop.permute(0, 3, 1, 2), self.size, mode="bilinear", antialias=True
+                ).permute(0, 2, 3, 1)
+            )
+        return torch.cat(crops).contiguous().to(self.device)
 
     def _gathered(self, pixels: Tensor, rows: np.ndarray, columns: np.ndarray) -> Tensor:
         """Each image's pixels at its own rows and columns."""
@@ -125,6 +167,10 @@ class Batches:
         noise = self._sent(rng.normal(0, spread, (len(pixels), pixels.shape[3]))).float()
         offsets = noise @ (colours.T @ colours / len(colours))
         return (255 * offsets * self.normalise.scale)[:, :, None, None]
+
+    @cached_property
+    def log_prior(self) -> Tensor:
+        return self._sent(np.log(np.bincount(self.split.labels).clip(1), dtype=np.float32))
 
     @cached_property
     def _class_shares(self) -> np.ndarray:

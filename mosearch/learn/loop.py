@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from mosearch.budget.clock import StepTimer
 from mosearch.learn.batches import Batches
 from mosearch.learn.device import fast_precision
+from mosearch.learn.freezing import trainable
 from mosearch.learn.muon import Muon
 from mosearch.learn.weights import Weights, intact_weights, save_weights, snapshot
 from mosearch.recipe import Recipe
 
 CHECKPOINT_SECONDS = 5.0
 CHECKPOINT_SHARE = 0.02  # of the time, at most, goes to writing checkpoints
-ADAM_PER_MUON_RATE = 0.2
 CHECK_EVERY = 64  # steps between looks at the loss, each of which stalls a GPU
 
 Loss = Callable[[Tensor, Tensor, int], Tensor]
@@ -31,13 +31,17 @@ class Diverged(ArithmeticError):
 
 
 def cross_entropy(
-    outputs: Tensor | tuple[Tensor, Tensor], labels: Tensor, recipe: Recipe
+    outputs: Tensor | tuple[Tensor, Tensor],
+    labels: Tensor,
+    recipe: Recipe,
+    prior: Tensor | None = None,
 ) -> Tensor:
     """A second output is an auxiliary tower's, and counts 0.4."""
     if isinstance(outputs, tuple):
         main, auxiliary = (cross_entropy(output, labels, recipe) for output in outputs)
         return main + 0.4 * auxiliary
-    return F.cross_entropy(outputs.float(), labels, label_smoothing=recipe.smoothing)
+    logits = outputs.float() if prior is None else outputs + prior
+    return F.cross_entropy(logits, labels, label_smoothing=recipe.smoothing)
 
 
 def train(
@@ -62,9 +66,10 @@ def train(
     if checkpoint and (saved := intact_weights(checkpoint)):
         state.load(saved)
     rates = [(group, group["lr"]) for o in state.optimizers for group in o.param_groups]
+    prior = batches.log_prior if recipe.adjusted else None
     epoch = max(1, len(batches) // recipe.batch)
     save_at = time.monotonic() + CHECKPOINT_SECONDS
-    network.train()
+    _training_mode(network)
     timer = None if seconds is None else StepTimer(seconds)
     steps += state.done if timer else 0
     while (step := state.done) < steps:
@@ -74,7 +79,7 @@ def train(
             value = (
                 loss(images, labels, step)
                 if loss
-                else cross_entropy(network(images), labels, recipe)
+                else cross_entropy(network(images), labels, recipe, prior)
             )
         value.backward()
         for group, rate in rates:
@@ -89,7 +94,7 @@ def train(
             raise Diverged(f"the loss was {value.item()} at step {state.done}")
         if validate and (last or state.done % epoch == 0):
             state.keep_if_best(validate())
-            network.train()
+            _training_mode(network)
         if checkpoint and (now := time.monotonic()) > save_at:
             save_weights(checkpoint, state.tensors())
             save_at = now + max(CHECKPOINT_SECONDS, (time.monotonic() - now) / CHECKPOINT_SHARE)
@@ -98,6 +103,12 @@ def train(
     if state.best:
         network.load_state_dict(state.best)
     return state.done
+
+
+def _training_mode(network: nn.Module) -> None:
+    for module in network.train().modules():
+        if isinstance(module, nn.BatchNorm2d) and not trainable(module):
+            module.eval()
 
 
 class _State:
@@ -153,7 +164,7 @@ def _optimizers(network: nn.Module, recipe: Recipe) -> list[torch.optim.Optimize
     others = [p for p in weights if p not in filters]
     optimizers: list[torch.optim.Optimizer] = [Muon(list(filters), rate)] if filters else []
     if others:
-        rate *= ADAM_PER_MUON_RATE
+        rate *= recipe.adam_share
         optimizers.append(
             torch.optim.AdamW(others, rate, (0.9, 0.99), weight_decay=decay, fused=True)
         )

@@ -14,6 +14,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from mosearch.data import Split
 from mosearch.learn.batches import Batches
 from mosearch.learn.device import fast_precision
+from mosearch.learn.freezing import trainable
 from mosearch.learn.loop import Diverged
 from mosearch.objectives import Metrics
 from mosearch.thresholds import specificity
@@ -38,7 +39,7 @@ class Score:
 @torch.no_grad()
 def recompute_statistics(network: nn.Module, batches: Batches, images: int) -> None:
     """Set each BN's statistics to the mean over some training images, as validation sees them."""
-    norms = {m: m.momentum for m in network.modules() if isinstance(m, _BatchNorm)}
+    norms = {m: m.momentum for m in network.modules() if isinstance(m, _BatchNorm) and trainable(m)}
     if not norms:
         return
     network.eval()

@@ -1,11 +1,14 @@
 """Trains and scores a space's networks on one device. This is all that a worker needs."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -15,15 +18,19 @@ from mosearch.data import Dataset, Split
 from mosearch.learn import supernet
 from mosearch.learn.batches import Batches, Normalise
 from mosearch.learn.device import wait_for
+from mosearch.learn.freezing import adapt_norms, freeze
 from mosearch.learn.layers import Memory, memory, trace
 from mosearch.learn.loop import Diverged, OnStep, train
+from mosearch.learn.probes import Probes, head_weights
 from mosearch.learn.scoring import Alarm, Score, outputs, recompute_statistics, score, summarise
 from mosearch.learn.stack import Stack, stack_loss
 from mosearch.learn.weights import Weights, load_matching, snapshot
 from mosearch.objectives import Metrics
 from mosearch.recipe import Recipe
-from mosearch.space import Genome, NetworkSpace, Preprocessing
+from mosearch.space import Genome, NetworkSpace, Preprocessing, PretrainedSpace
 
+STEP_BYTES = 1200 << 20  # for a training step on the CPU, which keeps a run under 3 GB
+UNNORMED_RATE = 0.1  # for a pretrained network without BN, which large steps would wreck
 TIMED_SECONDS = 0.2  # of steps, for a first idea of the pace
 
 
@@ -42,6 +49,7 @@ class Task:
     final: bool = False  # score it as it will be deployed, and return its weights
     statistics: int = 0  # images behind BN's statistics, if not the usual number
     seconds: float | None = None  # train for this long, whatever steps that makes
+    probe: int = 0  # begin from published weights, with a head fitted to this many images
 
 
 @dataclass(frozen=True)
@@ -71,36 +79,60 @@ class Trainer:
         self.space, self.data, self.device, self.base, self.alarm = space, data, device, base, alarm
         self.stack, self.compiles = stack, compiles
         self.normalise = Normalise(data.mean, data.std)
+        self._memory = cache(self._traced)
         self.memory = self._memory(space.largest or space.at_level(1))
-        self.training, self.validation = map(self.batches, (data.train, data.validation))
+        self.training, self.validation = (
+            Batches(split, self.normalise, device, self.memory.peak)
+            for split in (data.train, data.validation)
+        )
 
     def preprocessing(self, genome: Genome) -> Preprocessing:
         own = Preprocessing(self.data.shape, self.data.mean, self.data.std)
         return self.space.preprocessing(genome) or own
 
-    def batches(self, split: Split) -> Batches:
-        return Batches(split, self.normalise, self.device, self.memory.peak)
+    def batches(self, split: Split, genome: Genome | None = None) -> Batches:
+        """A split as the data is, or as a genome with its own preprocessing takes it."""
+        if not genome or not (own := self.space.preprocessing(genome)):
+            return Batches(split, self.normalise, self.device, self.memory.peak)
+        peak = self._memory(genome).peak
+        return Batches(split, Normalise(own.mean, own.std), self.device, peak, own.shape[:2])
 
-    def _memory(self, genome: Genome) -> Memory:
+    def _splits(self, genome: Genome) -> tuple[Batches, Batches]:
+        if not self.space.preprocessing(genome):
+            return self.training, self.validation
+        return self.batches(self.data.train, genome), self.batches(self.data.validation, genome)
+
+    @cached_property
+    def probes(self) -> Probes:
+        assert isinstance(self.space, PretrainedSpace)
+        return Probes(self.space, self.data, self.batches)
+
+    def _traced(self, genome: Genome) -> Memory:
         shape = self.preprocessing(genome).shape
         return memory(trace(self.space.build(genome), shape), shape)
 
     def pace(self, genome: Genome, flops: float, recipe: Recipe) -> Pace:
         """Time a step and a pass, after a first of each has compiled their kernels."""
         network, times = self.space.accelerate(self.network(genome)), []
-        count = min(recipe.batch, len(self.validation))
+        training, validation = self._splits(genome)
+        count = min(recipe.batch, len(validation))
+        if recipe.frozen is not None:
+            freeze(network, recipe.frozen)
 
         def mark(*_: int) -> None:
             wait_for(self.device)
             times.append(clock.now())
 
         slow = replace(recipe, rate=1e-6)
-        train(network, self.training, slow, 2, 0, on_step=mark)
-        if times[1] - times[0] < TIMED_SECONDS / 3:
-            train(network, self.training, slow, 4, 0, on_step=mark)
+        mark()
+        for steps in 2, 4:
+            with suppress(Diverged):  # which a run's own training will report
+                train(network, training, slow, steps, 0, on_step=mark)
+            if times[-1] - times[0] > TIMED_SECONDS:
+                break
         step = min(later - earlier for earlier, later in pairwise(times))
         for _ in range(2):
-            list(outputs(network, self.validation, count))
+            list(outputs(network, validation, count))
             mark()
         return Pace(flops, max(step, 1e-6), max(times[-1] - times[-2], 1e-6) / count)
 
@@ -134,39 +166,89 @@ class Trainer:
     def evaluate(
         self, task: Task, checkpoint: Path | None = None, on_step: OnStep = None
     ) -> Outcome:
-        started, steps = clock.now(), task.steps
-        network = self.space.accelerate(self._prepared(task))
+        started = clock.now()
+        try:
+            if task.probe:
+                outcome = self._from_probe(task, checkpoint, on_step)
+            else:
+                outcome = self._trained(task, self._prepared(task), checkpoint, on_step)
+        except Diverged as error:
+            outcome = Outcome({}, 0, f"diverged: {error}", task.steps)
+        return replace(outcome, seconds=clock.now() - started)
+
+    def _trained(
+        self, task: Task, network: nn.Module, checkpoint: Path | None, on_step: OnStep
+    ) -> Outcome:
+        network, steps, recipe = self.space.accelerate(network), task.steps, task.recipe
+        training, validation = self._splits(task.genome)
+        if recipe.frozen is not None:
+            recipe = self._for_tuning(task, network, training)
 
         def validate() -> float:
-            return score(network, self.validation, task.images).metrics["acc"]
+            return score(network, validation, task.images).metrics["acc"]
 
-        try:
-            if steps:
-                steps = train(
-                    network,
-                    self.training,
-                    task.recipe,
-                    steps,
-                    task.seed,
-                    seconds=task.seconds,
-                    checkpoint=checkpoint,
-                    validate=validate if task.recipe.keep_best else None,
-                    on_step=on_step,
-                )
-            statistics = task.statistics or STATISTICS_IMAGES[task.final]
-            recompute_statistics(network, self.training, statistics)
-            weights = snapshot(network) if task.final or task.parent else None
-            if task.final:
-                network = self.network(task.genome, start=weights)
-            trained = clock.now()
-            found = score(network, self.validation, task.images, exact=task.final, alarm=self.alarm)
-        except Diverged as error:
-            return Outcome({}, clock.now() - started, f"diverged: {error}", steps)
+        if steps:
+            steps = train(
+                network,
+                training,
+                recipe,
+                steps,
+                task.seed,
+                seconds=task.seconds,
+                checkpoint=checkpoint,
+                validate=validate if recipe.keep_best else None,
+                on_step=on_step,
+            )
+        recompute_statistics(network, training, task.statistics or STATISTICS_IMAGES[task.final])
+        weights = snapshot(network) if task.final or task.parent else None
+        if task.final:
+            network = self.network(task.genome, start=weights)
+        begun = clock.now()
+        found = score(network, validation, task.images, exact=task.final, alarm=self.alarm)
+        image = (clock.now() - begun) / task.images
         if weights and task.parent and not task.final:
             weights = supernet.merged(weights, self.space, task.genome, task.parent)
-        ended, kept = clock.now(), found if task.final else None
-        image = (ended - trained) / task.images
-        return Outcome(found.metrics, ended - started, None, steps, weights, kept, image)
+        return Outcome(found.metrics, 0, None, steps, weights, found if task.final else None, image)
+
+    def _for_tuning(self, task: Task, network: nn.Module, training: Batches) -> Recipe:
+        """Ready a pretrained network for training, and give the recipe that suits it."""
+        recipe, room = task.recipe, STEP_BYTES // self._memory(task.genome).training
+        freeze(network, recipe.frozen or 0)
+        if self.device.type == "cpu":  # frozen layers keep no maps, and they are the largest
+            recipe = replace(recipe, batch=min(recipe.batch, max(2, 2 * room)))
+        first = np.arange(min(len(training), 2 * recipe.batch))
+        adapt_norms(network, training.normalise(training.pixels(first)))
+        normed = any(isinstance(module, nn.BatchNorm2d) for module in network.modules())
+        return recipe if normed else replace(recipe, rate=recipe.rate * UNNORMED_RATE)
+
+    def _from_probe(self, task: Task, checkpoint: Path | None, on_step: OnStep) -> Outcome:
+        """A candidate is its probe. A finalist is fine-tuned from it, if that does better."""
+        genome, probes, published = task.genome, self.probes, self.base or {}
+        balanced = task.recipe.adjusted
+        if task.start:
+            network = self.network(genome, task.seed, task.start)
+            if "head.linear.weight" not in task.start:
+                load_matching(
+                    network, head_weights(probes.refit(network, genome, task.probe, balanced))
+                )
+            return self._trained(task, network, checkpoint, on_step)
+        probe = probes.fit(genome, published, task.probe, balanced, quick=not task.final)
+        found = probes.score(genome, published, probe, task.images, self.alarm)
+        if not task.final:
+            crossed = summarise([probe.held_out], self.data.train, self.alarm).metrics
+            return Outcome({k: round((v + crossed[k]) / 2, 4) for k, v in found.metrics.items()}, 0)
+        start = probes.space.pretrained(genome, published) | head_weights(probe)
+        network = self.network(genome, task.seed, start)
+        untuned = Outcome(found.metrics, 0, None, 0, snapshot(network), found)
+        if not task.steps:
+            return untuned
+        with suppress(Diverged):
+            tuned = self._trained(task, network, checkpoint, on_step)
+            measure = "balanced_likelihood" if balanced else "likelihood"
+            if tuned.metrics[measure] >= found.metrics[measure]:
+                return tuned
+            untuned = replace(untuned, image_seconds=tuned.image_seconds)
+        return untuned
 
     def groups(self, tasks: Sequence[Task]) -> list[Sequence[Task]]:
         """The tasks of one stage, in runs that can be stacked."""

@@ -15,7 +15,7 @@ from mosearch.pipeline.progress import Progress
 from mosearch.pipeline.protocols import protocol_for
 from mosearch.pipeline.sources import Source
 from mosearch.pipeline.trials import Trials
-from mosearch.reporting.console import Monitor
+from mosearch.reporting.console import Monitor, duration
 from mosearch.runs import Run
 
 REPORT_SHEETS = 6  # the report, and ending the process, take about as long as drawing this many
@@ -26,9 +26,15 @@ def search(
 ) -> Run:
     family = spaces.family(s.space)
     s = s.changed(data=datasets.located(s.data), weights=[*map(datasets.located, s.weights)])
-    defaults = protocol_for(family, s).defaults(command)
-    s = s.changed(**{name: value for name, value in defaults.items() if getattr(s, name) is None})
-    with opened(s, Clock(started, s.budget), monitor, functions) as context:
+    defaults, asked = protocol_for(family, s).defaults(command), s.budget
+    s = s.changed(
+        **{name: value for name, value in defaults.items() if getattr(s, name) in (None, ())}
+    )
+    if s.budget and not asked:
+        monitor.say(
+            f"Budget: {duration(s.budget)} once the images are read. Set another with --budget."
+        )
+    with opened(s, Clock(started, asked), monitor, functions) as context:
         job = resolve.start_search(command, protocol_for(family, s), context, path)
         with job.run.writing():
             return carry_out(job)
@@ -66,11 +72,11 @@ def carry_out(job: Job) -> Run:
     progress = Progress(job, REPORT_SHEETS * (clock.now() - begun))
     progress.announce()
     history: evolution.History = []
-    if job.spec.command == "train":
-        genome = job.trainer.space.parse(job.spec.genome)
-        trained = finals.train_finalists(job, trials, progress, [genome], training.weights(job))
-    else:
+    if (not job.spec.origin and job.fitness.pretrained) or job.spec.command != "train":
         job.trainer.base = stages.train_base(job, progress)
+    if job.spec.command == "train":
+        chosen, start = [job.trainer.space.parse(job.spec.genome)], training.weights(job)
+    else:
         if job.spec.command == "tune":
             with progress.stage("tune"):
                 tuned = evolution.tune(
@@ -79,8 +85,9 @@ def carry_out(job: Job) -> Run:
             run.finish(job.context.clock.summary(), tuned=tuned)
             return run
         history = stages.search(job, trials, progress)
-        chosen = stages.finalists(job, trials, progress)
-        trained = finals.train_finalists(job, trials, progress, chosen)
+        chosen, start = stages.finalists(job, trials, progress), None
+    costs = dict(zip(chosen, trials.final_costs(chosen), strict=True))
+    trained = finals.train(job, trials, progress, "final", costs, start=start)
     with progress.stage("delivery"):
         front, baseline = delivery.deliver(job, trials, *finals.delivered(job, trained))
     run.finish(job.context.clock.summary(), front, baseline, history)

@@ -12,7 +12,7 @@ from mosearch.errors import InputError
 from mosearch.learn.batches import Normalise
 from mosearch.learn.costs import count_flops, count_params
 from mosearch.learn.device import hardware
-from mosearch.learn.layers import trace
+from mosearch.learn.layers import Layer, trace
 from mosearch.learn.trainer import Trainer
 from mosearch.objectives import Metrics, Objectives
 from mosearch.pipeline.context import Context
@@ -25,7 +25,7 @@ class Costs:
         self.trainer, self.space, self.objectives = trainer, trainer.space, objectives
         self.functions = {n: f for n, f in context.functions.items() if n in objectives.counted}
         self.timed, self.timer = "latency" in objectives.counted, context.timer
-        self.counted = cache(self._counted)
+        self._profile = cache(self._profiled)
         self._runner = cache(lambda genome: self.timer.runner(self._classifier(genome)))
 
     @property
@@ -33,19 +33,21 @@ class Costs:
         """Whether some cost may come out otherwise next time, so that a replay needs its record."""
         return self.timed or bool(self.functions)
 
-    def _counted(self, genome: Genome) -> Metrics:
-        network = self.space.build(genome)
-        height, width, channels = self.trainer.preprocessing(genome).shape
-        image = torch.zeros(1, channels, height, width)
-        params = count_params(network)
-        return {"flops": count_flops(network, image, self.space.modules_only), "params": params}
+    def counted(self, genome: Genome) -> Metrics:
+        return self._profile(genome)[0]
+
+    def _profiled(self, genome: Genome) -> tuple[Metrics, list[Layer]]:
+        network, shape = self.space.build(genome), self.trainer.preprocessing(genome).shape
+        layers, params = trace(network, shape) if self.timed else [], count_params(network)
+        flops = count_flops(network, torch.zeros(1, shape[2], *shape[:2]), self.space.modules_only)
+        return {"flops": flops, "params": params}, layers
 
     def estimated(self, genome: Genome) -> Metrics:
         """A candidate's other costs."""
         if not self.timed:
             return self._own(genome)
-        layers = trace(self.space.build(genome), self.trainer.preprocessing(genome).shape)
-        time = self.timer.estimate(layers, None, lambda: self._classifier(genome))
+        kind, layers = str(self.space.labels(genome)), self._profile(genome)[1]
+        time = self.timer.estimate(layers, kind, lambda: self._classifier(genome))
         return self._own(genome) | {"latency": time}
 
     def measured(self, genomes: Sequence[Genome]) -> list[Metrics]:

@@ -60,7 +60,7 @@ def _row(job: Job, finalist: Finalist) -> Row:
     }
     row |= {f"test_{name}": test.score(name) for name in measures}
     size = space.input_size(finalist.genome) or finalist.shape[:2]
-    return row | {"input": "×".join(map(str, size))}
+    return row | {"input": "×".join(map(str, size))} | space.labels(finalist.genome)
 
 
 def _store(job: Job, finalist: Finalist, row: Row) -> None:
@@ -82,6 +82,8 @@ def _store(job: Job, finalist: Finalist, row: Row) -> None:
         "confusion": {split: found.confusion() for split, found in assessment.outcomes.items()},
         "diagram": space.diagram(genome),
     }
+    if source := space.source(genome):
+        card["source"] = source
     if alarm := job.trainer.alarm:
         point = {"normal": data.classes[alarm[0]], "recall": alarm[1]}
         card["operating_point"] = point | {"threshold": assessment.threshold}
@@ -104,6 +106,12 @@ def _save_gallery(job: Job, finalists: dict[int, Finalist], front: list[Row]) ->
 
 def _suspects(job: Job, judge: Finalist) -> gallery.Suspects:
     train, classes = job.trainer.data.train, len(job.trainer.data.classes)
+    if job.fitness.pretrained and job.trainer.base:  # cross-validation beats a model's own view
+        images, balanced = job.run.plan.probe_images, job.spec.recipes.final.adjusted
+        logits = job.trainer.probes.fit(
+            judge.genome, job.trainer.base, images, balanced, True
+        ).held_out
+        return gallery.find_suspects(logits.log_softmax(1).numpy(), train.labels, held_out=True)
     affordable = np.clip(SUSPECTS_FLOPS / max(1, judge.trial.metrics["flops"]), *SUSPECTS_IMAGES)
     count = min(int(affordable), len(train), held_images(classes))
     logits = torch.cat(list(judge.logits(train, count))) / judge.assessment.temperature
@@ -113,12 +121,13 @@ def _suspects(job: Job, judge: Finalist) -> gallery.Suspects:
 def save_samples(job: Job) -> None:
     """The sheet is drawn even where it isn't kept, as its time gauges the machine."""
     run, recipe = job.run, job.spec.recipes.final
-    data, batches = job.trainer.data, job.trainer.training
+    data, genome = job.trainer.data, job.trainer.space.baseline or job.trainer.space.smallest()
+    batches, scale = job.trainer.batches(data.train, genome), job.trainer.preprocessing(genome)
     positions = np.arange(min(SAMPLES, len(batches)))
     images = batches.augmented(positions, positions % 2 == 1, recipe, np.random.default_rng(0))
-    augmented = images.permute(0, 2, 3, 1).cpu().numpy() * data.std + data.mean
+    augmented = images.permute(0, 2, 3, 1).cpu().numpy() * scale.std + scale.mean
     names = [data.classes[label] for label in data.train.labels[positions]]
-    plain = data.train.take(positions)
+    plain = batches.pixels(positions).cpu().numpy()
     sheet = contact_sheet(plain, augmented.round().clip(0, 255).astype(np.uint8), names)
     if run.settings.pictures:
         write_atomically(run.picture_file("samples"), sheet)

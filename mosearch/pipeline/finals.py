@@ -1,15 +1,17 @@
-"""Final training. Under a budget, each finalist's time is decided when its turn comes."""
+"""Training finalists. Under a budget, each one's time is decided when its turn comes."""
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from mosearch.budget import clock
 from mosearch.budget import plan as planning
 from mosearch.budget.plan import Pace
 from mosearch.learn.supernet import merged
 from mosearch.learn.trainer import Task
 from mosearch.learn.weights import Weights, load_weights
+from mosearch.objectives import Metrics
 from mosearch.pipeline import evolution
 from mosearch.pipeline.assembly import Job
 from mosearch.pipeline.progress import Progress
@@ -18,27 +20,33 @@ from mosearch.pipeline.workers import Pool
 from mosearch.runs import Trial
 from mosearch.space import Genome
 
-USEFUL = 0.75  # a delivered model has at least this share of the best one's accuracy
+PROBE_SHARE = 0.3  # of a finalist's time, the most for fitting its head to further images
 
 
-def train_finalists(
+def train(
     job: Job,
     trials: Trials,
     progress: Progress,
-    genomes: list[Genome],
+    stage: str,
+    costs: Mapping[Genome, Metrics],
+    share: float = 1.0,
     start: Weights | None = None,
 ) -> list[Trial]:
-    """In a relay, each finalist puts its weights back among the shared ones for the next."""
-    plan, relay, shared = job.run.plan, job.spec.relay, job.trainer.base
-    costs = dict(zip(genomes, trials.final_costs(genomes), strict=True))
+    """Train these genomes in a share of the time left, or for that share of the plan's steps.
+
+    In a relay, each puts its weights back among the shared ones for the next.
+    """
+    plan, relay, shared, genomes = job.run.plan, job.spec.relay, job.trainer.base, list(costs)
     timed = progress.budgeted and "final_steps" not in plan.fixed
+    end = -math.inf if progress.over(stage) else clock.now() + share * progress.left
     if relay or timed:  # the cheapest come last, where they can best make up for a wrong forecast
-        genomes = sorted(genomes, key=lambda genome: -costs[genome]["flops"])
+        genomes.sort(key=lambda genome: -costs[genome]["flops"])
     factors = dict.fromkeys(genomes, 1.0)
     if "final_steps" not in plan.fixed and job.protocol.shortcuts:
         flops = [costs[genome]["flops"] for genome in genomes]
-        factors = dict(zip(genomes, planning.step_factors(flops, relay), strict=True))
-    paces = {genome: job.pace.at(costs[genome]["flops"]) for genome in genomes}
+        steps = planning.step_factors(flops, relay, job.fitness.levelling)
+        factors = dict(zip(genomes, steps, strict=True))
+    paces = {g: job.pace.at(costs[g]["flops"], job.fitness.efficiency) for g in genomes}
     work = {genome: factors[genome] * paces[genome].step for genome in genomes}
     # A relay has one task at a time, so a worker would only give it fewer cores.
     pool = Pool() if relay else job.context.pool
@@ -48,37 +56,37 @@ def train_finalists(
 
     def on_step(step: int, steps: int) -> None:
         current = next(genome for genome in genomes if genome not in done)
-        share = sum(work[genome] for genome in done) + work[current] * step / steps
-        progress.report(
-            "final", share / sum(work.values()), f"model {len(done) + 1} of {len(work)}"
-        )
+        behind = sum(work[genome] for genome in done) + work[current] * step / steps
+        progress.report(stage, behind / sum(work.values()), f"model {len(done) + 1} of {len(work)}")
 
-    with progress.stage("final"):
+    def task(genome: Genome) -> Task:
+        steps = math.ceil(plan.final_steps * factors[genome] * share)
+        made = trials.task(genome, steps, len(job.trainer.validation), True)
+        raced = trials.finished("race", genome) if stage == "final" else None
+        weights = load_weights(trials.weights_file(raced)) if raced and raced.steps else start
+        return replace(made, start=weights, parent=shared if relay else made.parent)
+
+    with progress.stage(stage):
         while waiting := [genome for genome in genomes if genome not in done]:
-            found = {genome: t for genome in waiting[:width] if (t := trials.finished(genome))}
-            tasks = [
-                trials.task(
-                    g, math.ceil(plan.final_steps * factors[g]), len(job.trainer.validation), True
-                )
-                for g in waiting[:width]
-                if g not in found
-            ]
-            tasks = [replace(t, start=start, parent=shared if relay else t.parent) for t in tasks]
+            found = {g: trial for g in waiting[:width] if (trial := trials.finished(stage, g))}
+            tasks = [task(genome) for genome in waiting[:width] if genome not in found]
             if timed and tasks:
                 paces = _corrected(paces, measured)
-                left = progress.left - _testing(job, done, paces)
-                tasks = _timed(
-                    job, tasks, [work[g] for g in waiting], [paces[g] for g in waiting], left
-                )
-                if not tasks[0].seconds and any(not trial.error for trial in done.values()):
-                    genomes = [genome for genome in genomes if genome != tasks[0].genome]
-                    continue  # there is no time left for this one
+                left, tested = end - clock.now(), 0
+                if stage == "final":
+                    left, tested = left - _testing(job, done, paces), len(job.test)
+                rest = [work[g] for g in waiting], [paces[g] for g in waiting]
+                tasks = _timed(job, tasks, *rest, max(0, left), tested)
+                hopeless = left < paces[waiting[0]].image * (tested + len(job.trainer.validation))
+                if hopeless and (waiting[1:] or any(not t.error for t in done.values())):
+                    genomes.remove(tasks[0].genome)
+                    continue
             done |= found
-            for task, outcome in zip(
-                tasks, trials.carry_out("final", tasks, pool, on_step), strict=True
+            for each, outcome in zip(
+                tasks, trials.carry_out(stage, tasks, pool, on_step), strict=True
             ):
-                done[task.genome] = trials.log("final", task, outcome, costs[task.genome])
-                measured[task.genome] = outcome.image_seconds or paces[task.genome].image
+                done[each.genome] = trials.log(stage, each, outcome, costs[each.genome])
+                measured[each.genome] = outcome.image_seconds or paces[each.genome].image
             if relay and shared and not (trial := done[waiting[0]]).error:
                 own = load_weights(trials.weights_file(trial))
                 shared = merged(own, job.trainer.space, waiting[0], shared)
@@ -89,7 +97,7 @@ def delivered(job: Job, finals: list[Trial]) -> tuple[list[Trial], Trial | None]
     """The finalists on the front that are worth having, and the baseline."""
     space, front = job.trainer.space, evolution.front(finals, job.objectives)
     baseline = (t for t in finals if not t.error and space.parse(t.genome) == space.baseline)
-    return evolution.near_best(front, job.objectives, USEFUL), next(baseline, None)
+    return evolution.near_best(front, job.objectives, job.fitness.useful), next(baseline, None)
 
 
 def _corrected(paces: dict[Genome, Pace], measured: dict[Genome, float]) -> dict[Genome, Pace]:
@@ -107,12 +115,26 @@ def _testing(job: Job, done: dict[Genome, Trial], paces: dict[Genome, Pace]) -> 
 
 
 def _timed(
-    job: Job, tasks: list[Task], work: Sequence[float], paces: Sequence[Pace], seconds: float
+    job: Job,
+    tasks: list[Task],
+    work: Sequence[float],
+    paces: Sequence[Pace],
+    seconds: float,
+    tested: int,
 ) -> list[Task]:
-    """The next tasks with their time, of the `seconds` that all the waiting finalists have."""
+    """The next tasks with their time, of the `seconds` that all the waiting genomes have."""
     each = seconds * statistics.fmean(work[: len(tasks)]) / sum(work)
     images = planning.final_statistics(paces[0], each)
-    scored = (images + len(job.trainer.validation)) / len(tasks) + len(job.test)
-    overheads = [pace.image * scored for pace in paces]
-    allowance = planning.next_training(seconds, work, overheads, len(tasks))
-    return [replace(t, steps=max(1, t.steps), seconds=allowance, statistics=images) for t in tasks]
+    scored = (images + len(job.trainer.validation)) / len(tasks) + tested
+    allowance = planning.next_training(seconds, work, [p.image * scored for p in paces], len(tasks))
+
+    def timed(task: Task) -> Task:
+        left, probe = allowance, task.probe
+        more = min(len(job.trainer.training), int(PROBE_SHARE * left / paces[0].image))
+        if probe and not task.start and more > 1.5 * probe:
+            left, probe = left - more * paces[0].image, more
+        untrained = probe and not task.start and left < planning.MIN_STEPS * paces[0].step
+        steps = 0 if untrained else max(1, task.steps)
+        return replace(task, steps=steps, seconds=left, statistics=images, probe=probe)
+
+    return list(map(timed, tasks))

@@ -10,7 +10,7 @@ from mosearch.pipeline.assembly import Job
 from mosearch.reporting.console import STAGES, duration
 
 SAVE_SECONDS = 5.0  # between records of the budget that is left
-ORDER = "base", "search", "recheck", "timing", "final"
+ORDER = "base", "search", "recheck", "race", "timing", "final"
 
 
 class Progress:

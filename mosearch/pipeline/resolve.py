@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mosearch import thresholds
+from mosearch import datasets, thresholds
 from mosearch.budget import plan as planning
 from mosearch.budget.plan import Plan
 from mosearch.config import Settings, checked
 from mosearch.data import Dataset
 from mosearch.errors import InputError, unknown
 from mosearch.learn.trainer import Trainer
-from mosearch.learn.weights import Weights
 from mosearch.objectives import COSTS, QUALITIES, Objectives
 from mosearch.pipeline import evolution, sizing
 from mosearch.pipeline.assembly import Job, assemble
@@ -24,26 +23,29 @@ from mosearch.pipeline.fitness import Fitness, fitness_named
 from mosearch.pipeline.protocols import Protocol
 from mosearch.recipe import AUGMENTATIONS, Recipe, Recipes
 from mosearch.runs import Run
+from mosearch.space import PretrainedSpace
 from mosearch.spec import SpaceSpec, Spec, longer_side
 
-SCORE_IMAGES = 2000
 RELAY_WORTH = 2  # about the factor on every finalist's steps that gains as much as a relay
 
 
 def start_search(command: str, protocol: Protocol, context: Context, path: Path) -> Job:
-    s, options = context.settings, protocol.options()
-    checked(protocol.family.options, options)
+    s = context.settings
+    checked(protocol.family.options, protocol.options())
     check_objectives(context)
     data, test = protocol.load(on_progress=context.monitor.reading)
+    if s.budget and context.clock.budget is None:  # a default one, which reading must not use up
+        context.clock.budget = context.clock.elapsed + s.budget
     objectives = resolve_objectives(protocol, data)
     search = evolution.resolve_search(
         command, s, objectives, protocol.family.ga, protocol.shortcuts
     )
     shapes = bool(objectives.counted) and protocol.shortcuts if s.shapes is None else s.shapes
+    options = protocol.options_for(data, context)
     space = SpaceSpec(s.space, options, s.size or 0, shapes, longer_side(s.image_size), s.weights)
     trainer = context.trainer(space, data)
-    check_network(trainer, protocol.start())
-    name = s.fitness or ("scratch" if trainer.space.largest is None else "shared")
+    check_network(trainer, protocol)
+    name = s.fitness or protocol.fitness(trainer.space)
     fitness = _checked_fitness(name, trainer, s)
     relay = _relay(command, fitness, protocol, objectives, context)
     recipes = with_changes(protocol.recipes(data, objectives, fitness.tuned), s)
@@ -51,7 +53,8 @@ def start_search(command: str, protocol: Protocol, context: Context, path: Path)
 
     spec = Spec(command, search, space, name, relay, recipes)
     spec = sizing.fit_space(spec, protocol, data, context)
-    costs = Costs(context.trainer(spec.space, data), objectives, context)
+    trainer = trainer if spec.space == space else context.trainer(spec.space, data)
+    costs = Costs(trainer, objectives, context)
     spec = replace(
         spec,
         space=replace(spec.space, options=costs.space.resolved_options),
@@ -62,6 +65,7 @@ def start_search(command: str, protocol: Protocol, context: Context, path: Path)
     pace = sizing.first_pace(spec, costs)
     sizing.check_budget(spec, plan, pace, costs.trainer, context)
     run = Run.create(path, command, s, spec, plan, costs.hardware(), data.describe(), data.manifest)
+    datasets.save_groups(run, data)
     return assemble(run, context, data, test, pace)
 
 
@@ -82,10 +86,10 @@ def resolve_objectives(protocol: Protocol, data: Dataset) -> Objectives:
     return s.objectives_with("balanced_acc" if data.imbalanced and protocol.shortcuts else "acc")
 
 
-def check_network(trainer: Trainer, published: Weights | None) -> None:
+def check_network(trainer: Trainer, protocol: Protocol | None) -> None:
     """Show a mistake in a space, or weights that leave part of it random."""
     space, classes = trainer.space, len(trainer.data.classes)
-    if published and space.baseline:
+    if protocol and space.largest and space.baseline and (published := protocol.start(space)):
         *backbone, _, _ = space.build(space.baseline).named_parameters()  # less the classifier
         for key, parameter in backbone:
             if key not in published or published[key].shape != parameter.shape:
@@ -125,6 +129,8 @@ def _checked_fitness(name: str, trainer: Trainer, s: Settings) -> Fitness:
     fitness = fitness_named(name)
     if fitness.inherits and trainer.space.largest is None:
         raise InputError(f"--fitness {name} inherits weights: give the space a LARGEST genome")
+    if fitness.pretrained != isinstance(trainer.space, PretrainedSpace):
+        raise InputError("--fitness probe is transfer's, and its only one: leave the option out")
     if s.weights and not fitness.tuned[1]:
         raise InputError(f"--weights are inherited, which --fitness {name} rules out")
     return fitness
@@ -152,14 +158,18 @@ def _plan(spec: Spec, protocol: Protocol, trainer: Trainer) -> Plan:
         epochs = recipe.epochs if epochs is None else epochs
         return int(default) if epochs is None else planning.steps_for(epochs, recipe.batch, images)
 
-    scored = s.score_images or (SCORE_IMAGES if protocol.shortcuts else validation)
+    scored = s.score_images or protocol.score_images
+    finalists = s.finalists or protocol.finalists(spec.search.objectives)
     plan = Plan(
         base_steps=steps(s.base_epochs, recipes.base, full) * bool(fitness.base_passes),
         evaluations=evolution.default_evaluations(spec.command, s, fitness.evaluations[0]),
         candidate_steps=steps(s.candidate_epochs, recipes.candidate, full / 12)
         * fitness.trains_candidates,
         score_images=min(validation, scored),
-        finalists=s.finalists or protocol.finalists(spec.search.objectives),
+        probe_images=planning.probe_images(images, len(trainer.data.classes), s.budget)
+        * fitness.pretrained,
+        finalists=finalists,
+        entrants=max(finalists + 2, finalists * 3 // 2) * bool(fitness.race),
         final_steps=steps(s.epochs, recipes.final, full * fitness.final_share),
         fixed=s.fixed,
     )

@@ -9,7 +9,7 @@ from mosearch.budget.plan import Pace, Plan
 from mosearch.config import Settings
 from mosearch.data import Dataset
 from mosearch.errors import InputError
-from mosearch.learn.trainer import Trainer
+from mosearch.learn.trainer import STEP_BYTES, Trainer
 from mosearch.machine import memory
 from mosearch.pipeline.context import Context
 from mosearch.pipeline.costs import Costs
@@ -19,7 +19,6 @@ from mosearch.recipe import Recipes
 from mosearch.reporting.console import duration
 from mosearch.spec import Spec
 
-STEP_BYTES = 1200 << 20  # for a training step on the CPU, which keeps a run under 3 GB
 TYPICAL = 0.35  # a candidate's FLOPs, over the largest network's
 SIZE_EFFICIENCY = 0.85  # a larger size's steps take this power of its FLOPs, at most
 CLOSING_SECONDS = 3.0  # a first guess at the report's time
@@ -67,7 +66,7 @@ def fit_space(spec: Spec, protocol: Protocol, data: Dataset, context: Context) -
 
 def fit_memory(recipes: Recipes, trainer: Trainer, protocol: Protocol) -> Recipes:
     """A default batch shrinks until its step fits. One that was asked for must fit the machine."""
-    if trainer.device.type != "cpu":
+    if trainer.device.type != "cpu" or recipes.final.frozen is not None:  # fitted to each network
         return recipes
     each, images = trainer.memory.training, len(trainer.data.train)
     if protocol.shortcuts and not protocol.settings.batch:
@@ -87,7 +86,8 @@ def fit_memory(recipes: Recipes, trainer: Trainer, protocol: Protocol) -> Recipe
 def first_pace(spec: Spec, costs: Costs) -> Pace:
     """The pace of the network that `train` trains, or else of the largest."""
     space = costs.space
-    genome = space.parse(spec.genome) if spec.genome else space.largest or space.at_level(1)
+    genome = space.parse(spec.genome) if spec.genome else space.largest or space.baseline
+    genome = genome or space.at_level(1)
     return costs.trainer.pace(genome, costs.counted(genome)["flops"], spec.recipes.base)
 
 

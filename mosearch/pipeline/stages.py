@@ -11,21 +11,18 @@ from mosearch.evolve.problem import SearchProblem
 from mosearch.learn.loop import Diverged
 from mosearch.learn.weights import Weights, intact_weights, save_weights
 from mosearch.objectives import show
-from mosearch.pipeline import evolution, sizing
+from mosearch.pipeline import evolution, finals, sizing
 from mosearch.pipeline.assembly import Job
 from mosearch.pipeline.progress import Progress
 from mosearch.pipeline.trials import Trials
 from mosearch.runs import Trial
 from mosearch.space import Genome
 
-PROMISING = 0.55  # of the best proxy score, for a finalist: proxies underrate small networks
-MOST_EVALUATIONS = 20  # times the fitness's aim, however much time there is
-
 
 def train_base(job: Job, progress: Progress) -> Weights | None:
     run, plan, path = job.run, job.run.plan, job.run.work_file("base")
     if not job.fitness.inherits:
-        return None
+        return job.protocol.start(job.trainer.space)
     if weights := intact_weights(path):
         return weights
     timed = progress.budgeted and plan.base_steps and "base_steps" not in plan.fixed
@@ -36,7 +33,7 @@ def train_base(job: Job, progress: Progress) -> Weights | None:
                 plan.base_steps,
                 job.spec.search.seed,
                 shared=job.fitness.supernet,
-                start=job.protocol.start(),
+                start=job.protocol.start(job.trainer.space),
                 seconds=progress.allowance("base") if timed else None,
                 checkpoint=run.work_file("checkpoint-base"),
                 on_step=lambda done, steps: progress.report("base", done / steps),
@@ -86,8 +83,7 @@ def search(job: Job, trials: Trials, progress: Progress) -> evolution.History:
         if progress.budgeted and not any(trial.stage == "search" for trial in run.trials):
             _fit_trials(job, seconds)
         if timed:
-            most = MOST_EVALUATIONS * job.fitness.evaluations[1]
-            run.replan(replace(run.plan, evaluations=most))
+            run.replan(replace(run.plan, evaluations=job.fitness.most_evaluations))
         history = evolution.search(
             run, problem(job, trials, progress, seconds if timed else math.inf)
         )
@@ -99,7 +95,8 @@ def search(job: Job, trials: Trials, progress: Progress) -> evolution.History:
 
 def finalists(job: Job, trials: Trials, progress: Progress) -> list[Genome]:
     """Genomes from along the front that keep the limits when measured, and then the baseline."""
-    space, scored = job.trainer.space, _rechecked(job, trials, progress)
+    space = job.trainer.space
+    scored = _raced(job, trials, progress, _rechecked(job, trials, progress))
     baseline, over = [space.baseline] if space.baseline else [], set()
     if (
         job.objectives.limits
@@ -110,7 +107,7 @@ def finalists(job: Job, trials: Trials, progress: Progress) -> list[Genome]:
     with progress.stage("timing"):
         while True:
             kept = [trial for trial in scored if space.parse(trial.genome) not in over]
-            chosen = _promising(job, kept, job.run.plan.finalists, PROMISING)
+            chosen = _promising(job, kept, job.run.plan.finalists, job.fitness.promising)
             genomes = list(dict.fromkeys([*chosen, *(g for g in baseline if g not in over)]))
             costs = zip(genomes, trials.final_costs(genomes), strict=True)
             if not (found := {g for g, metrics in costs if job.objectives.excess(metrics)}):
@@ -144,6 +141,16 @@ def _rechecked(job: Job, trials: Trials, progress: Progress) -> list[Trial]:
     return scored
 
 
+def _raced(job: Job, trials: Trials, progress: Progress, scored: list[Trial]) -> list[Trial]:
+    """Probes underrate what fine-tunes well, so more begin to train than will finish."""
+    plan = job.run.plan
+    if plan.entrants <= plan.finalists or not plan.final_steps:
+        return scored
+    entrants = _promising(job, scored, plan.entrants, job.fitness.promising)
+    costs = {genome: trials.costs(genome) for genome in entrants}
+    return finals.train(job, trials, progress, "race", costs, job.fitness.race)
+
+
 def _promising(job: Job, trials: list[Trial], count: int, share: float = 0) -> list[Genome]:
     """Genomes from along the front, of those that score at least a share of the best."""
     useful = evolution.near_best(evolution.allowed(trials, job.objectives), job.objectives, share)
@@ -159,7 +166,7 @@ def _fit_trials(job: Job, seconds: float) -> None:
     if "evaluations" in plan.fixed:
         count = sizing.evaluations(job.spec, plan, job.run.settings, genomes)
     each, validation = seconds * job.context.pool.speedup / count, len(job.trainer.validation)
-    plan = planning.fit_trials(plan, sizing.typical(job.spec, job.pace), each, validation)
+    plan = job.fitness.fit_trials(plan, sizing.typical(job.spec, job.pace), each, validation)
     job.run.replan(_with_rechecks(job, plan, count))
 
 

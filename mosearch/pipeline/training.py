@@ -26,8 +26,8 @@ LONGER = 2  # times a full training
 def start(source: Source, context: Context, path: Path) -> Job:
     s, protocol = context.settings, protocol_for(source.family, context.settings)
     resolve.check_objectives(context)
-    options = protocol.options() if s.weights and not source.origin else s.options
     data, test = _load(source, protocol, context)
+    options = s.options if source.origin or not s.weights else protocol.options()
     objectives = resolve.resolve_objectives(protocol, data)
     gpu, images = context.device.type != "cpu", len(data.train)
     space = SpaceSpec(
@@ -40,7 +40,7 @@ def start(source: Source, context: Context, path: Path) -> Job:
     )
     costs = Costs(context.trainer(space, data), objectives, context)
     genome = costs.space.format(costs.space.parse(source.genome))
-    resolve.check_network(costs.trainer, None if source.origin else protocol.start())
+    resolve.check_network(costs.trainer, None if source.origin else protocol)
     recipe = replace(protocol.recipes(data, objectives, (False, False)).final, **source.recipe)
     if source.origin and not s.rate:
         recipe = replace(recipe, rate=recipe.rate * Protocol.tuning**0.5)
@@ -50,11 +50,23 @@ def start(source: Source, context: Context, path: Path) -> Job:
 
     search = evolution.resolve_search("train", s, objectives, {}, protocol.shortcuts)
     space = replace(space, options=costs.space.resolved_options)
-    spec = Spec("train", search, space, "scratch", False, recipes, genome, source.origin)
+    spec = Spec(
+        "train",
+        search,
+        space,
+        "probe" if source.family.select else "scratch",
+        False,
+        recipes,
+        genome,
+        source.origin,
+    )
     epochs, batch = recipe.epochs if s.epochs is None else s.epochs, recipes.final.batch
     steps = LONGER * planning.full_training(batch, images, protocol.least_steps)
     steps = steps if epochs is None else planning.steps_for(epochs, batch, images)
-    plan = planning.Plan(evaluations=0, finalists=0, final_steps=steps, fixed=s.fixed)
+    probed = planning.probe_images(images, len(data.classes), s.budget)
+    plan = planning.Plan(
+        probe_images=probed, evaluations=0, finalists=0, final_steps=steps, fixed=s.fixed
+    )
     run = Run.create(path, "train", s, spec, plan, costs.hardware(), data.describe(), data.manifest)
     datasets.save_groups(run, data)
     return assemble(run, context, data, test)
@@ -80,7 +92,7 @@ def weights(job: Job) -> Weights | None:
         found = load_weights(parent.weights_file(job.spec.origin[1]))
         if parent.data["classes"] == list(job.trainer.data.classes):
             return found
-    elif space.largest and (published := job.protocol.start()):
+    elif space.largest and (published := job.protocol.start(space)):
         largest = job.trainer.network(space.largest, job.spec.search.seed, published)
         inherit(network, space, genome, largest.state_dict())
         found = snapshot(network)

@@ -43,12 +43,13 @@ class Trials:
         job, recipes = self.job, self.job.spec.recipes
         seed = int.from_bytes(_digest(f"{job.spec.search.seed} {self.space.format(genome)}")[:4])
         recipe = recipes.final if final else recipes.candidate
-        statistics = 0 if final else self.run.plan.statistics_images
+        plan = self.run.plan
+        statistics = 0 if final else plan.statistics_images
         task = Task(genome, recipe, steps, images, seed, final=final, statistics=statistics)
         if final and not job.protocol.shortcuts:  # the papers train their winners from scratch
             return task
         earlier = list(self._searched), lambda g: load_weights(self.weights_file(self._searched[g]))
-        return job.fitness.task(task, job.trainer.base, earlier)
+        return job.fitness.task(task, plan, job.trainer.base, earlier)
 
     def score(
         self,
@@ -97,10 +98,10 @@ class Trials:
         self._checkpoint(stage, task).unlink(missing_ok=True)
         return trial
 
-    def finished(self, genome: Genome) -> Trial | None:
+    def finished(self, stage: str, genome: Genome) -> Trial | None:
         """A finalist stands whatever steps a new budget gives the rest, but not without weights."""
         for trial in reversed(self.run.trials):
-            if (trial.stage, trial.genome) == ("final", self.space.format(genome)):
+            if (trial.stage, trial.genome) == (stage, self.space.format(genome)):
                 return trial if trial.error or intact_weights(self.weights_file(trial)) else None
         return None
 

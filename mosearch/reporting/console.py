@@ -15,6 +15,7 @@ STAGES = {
     "base": "base training",
     "search": "search",
     "recheck": "second look",
+    "race": "race",
     "timing": "timing the finalists",
     "final": "final training",
     "delivery": "testing",

@@ -9,7 +9,7 @@ from mosearch.family import Family, NamedModel, SpaceConfig
 from mosearch.space import NetworkSpace
 from mosearch.spec import SpaceSpec
 
-BUILT_IN = ("gadnet", "hdam")
+BUILT_IN = ("transfer", "gadnet", "hdam")
 
 
 def is_table(space: str) -> bool:

@@ -2,6 +2,7 @@
 
 from mosearch.errors import unknown
 from mosearch.pipeline.fitness.inherited import Baseline, Parent, Shared
+from mosearch.pipeline.fitness.probe import Probe
 from mosearch.pipeline.fitness.scratch import Fitness
 
 FITNESSES: dict[str, Fitness] = {
@@ -9,6 +10,7 @@ FITNESSES: dict[str, Fitness] = {
     "baseline": Baseline(),
     "parent": Parent(),
     "scratch": Fitness(),
+    "probe": Probe(),
 }
 
 

@@ -24,7 +24,7 @@ class Baseline(Fitness):
     def rechecks(self, plan: Plan, evaluations: int, validation: int) -> list[tuple[int, int]]:
         return []
 
-    def task(self, task: Task, base: Weights | None, earlier: Earlier) -> Task:
+    def task(self, task: Task, plan: Plan, base: Weights | None, earlier: Earlier) -> Task:
         return replace(task, inherits=True)
 
 
@@ -53,7 +53,7 @@ class Parent(Baseline):
     def shares(self, relay: bool, rechecks: bool) -> Shares:
         return Shares(0, 0.6, 0)
 
-    def task(self, task: Task, base: Weights | None, earlier: Earlier) -> Task:
+    def task(self, task: Task, plan: Plan, base: Weights | None, earlier: Earlier) -> Task:
         genomes, weights = list(reversed(earlier[0])), earlier[1]
         if genomes:
             distances = np.count_nonzero(np.array(genomes) != task.genome, axis=1)

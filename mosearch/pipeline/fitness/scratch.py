@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from mosearch.budget.plan import Plan, Shares, halving
+from mosearch.budget.plan import EFFICIENCY, Pace, Plan, Shares, fit_trials, halving
 from mosearch.learn.trainer import Task
 from mosearch.learn.weights import Weights
 from mosearch.space import Genome
@@ -15,12 +15,19 @@ class Fitness:
     """Each candidate is trained briefly from random weights, and the best again for longer."""
 
     inherits = False  # weights come from a largest network
+    pretrained = False  # or from published backbones
     base_passes = 0.0  # the time of a step of base training, in plain steps; 0 for none
     supernet = False  # base training serves every genome, so that finalists can relay
     trains_candidates = True
     tuned = False, False  # whether a candidate, and a finalist, begins from trained weights
     final_share = 1.0  # of a full training, for a finalist
     evaluations = 40, 40  # without a budget, and the aim with one
+    most_evaluations = 4000  # however much time there is
+    promising = 0.55  # of the best proxy score, for a finalist: proxies underrate small networks
+    useful = 0.75  # of the best model's accuracy, for a delivered one
+    efficiency = EFFICIENCY  # a network's time goes as this power of its FLOPs
+    levelling = 0.3  # and a finalist's steps as minus this one
+    race = 0.0  # of final training, the share that goes to a race for the finalists' places
 
     def shares(self, relay: bool, rechecks: bool) -> Shares:
         return Shares(0, 0.15, 0.3) if rechecks else Shares(0, 0.6, 0)
@@ -29,6 +36,10 @@ class Fitness:
         """The second looks that keep a lucky score from choosing the finalists."""
         return halving(evaluations, plan.finalists, plan.candidate_steps)
 
-    def task(self, task: Task, base: Weights | None, earlier: Earlier) -> Task:
+    def fit_trials(self, plan: Plan, pace: Pace, seconds: float, validation: int) -> Plan:
+        """The plan with which one evaluation takes these seconds."""
+        return fit_trials(plan, pace, seconds, validation)
+
+    def task(self, task: Task, plan: Plan, base: Weights | None, earlier: Earlier) -> Task:
         """The task with the weights that it begins from."""
         return task

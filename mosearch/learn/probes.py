@@ -1,0 +1,86 @@
+"""Scoring and starting pretrained networks with a linear probe. One pass serves every cut."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mosearch.data import Dataset, Split
+from mosearch.learn import ridge
+from mosearch.learn.batches import Batches
+from mosearch.learn.loop import Diverged
+from mosearch.learn.scoring import Alarm, Score, outputs, summarise
+from mosearch.learn.weights import Weights, load_matching
+from mosearch.space import Genome, PretrainedSpace
+
+CACHE_BYTES = 500 << 20
+
+
+class Probes:
+    def __init__(
+        self, space: PretrainedSpace, data: Dataset, batches: Callable[[Split, Genome], Batches]
+    ) -> None:
+        self.space, self.data, self.batches = space, data, batches
+        self._features: dict[tuple[Genome, Split], Tensor] = {}  # the least recently used first
+        self._penalty: tuple[float, ...] = ()
+
+    def features(self, genome: Genome, published: Weights, split: Split, images: int) -> Tensor:
+        """What the genome's head reads of a split's first images, under the published weights."""
+        whole, images = self.space.whole(genome), min(images, len(split))
+        found = self._features.pop((whole, split), None)
+        if found is None or len(found) < images:
+            network: Any = self.space.extractor(whole)
+            load_matching(network, self.space.pretrained(whole, published))
+            found = self._extracted(self.space.accelerate(network), whole, split, images)
+        self._features[whole, split] = found
+        while sum(each.nbytes for each in self._features.values()) > max(CACHE_BYTES, found.nbytes):
+            del self._features[next(iter(self._features))]
+        return found[:images, self.space.columns_read(genome)]
+
+    def fit(
+        self, genome: Genome, published: Weights, images: int, balanced: bool, quick: bool = False
+    ) -> ridge.Probe:
+        """A `quick` fit takes the penalty that suits the cheapest whole backbone on this data."""
+        if quick and not self._penalty:
+            cheapest = self.space.whole(self.space.smallest())
+            self._penalty = (self.fit(cheapest, published, images, balanced).penalty,)
+        features = self.features(genome, published, self.data.train, images)
+        return self._fitted(features, balanced, self._penalty if quick else ridge.PENALTIES)
+
+    def refit(self, network: nn.Module, genome: Genome, images: int, balanced: bool) -> ridge.Probe:
+        """A probe on a network's own features, whatever its weights have become."""
+        features = self._extracted(network, genome, self.data.train, images)
+        return self._fitted(features, balanced, ridge.PENALTIES)
+
+    def score(
+        self,
+        genome: Genome,
+        published: Weights,
+        probe: ridge.Probe,
+        images: int,
+        alarm: Alarm | None,
+    ) -> Score:
+        validation = self.data.validation
+        return summarise(
+            [probe(self.features(genome, published, validation, images))], validation, alarm
+        )
+
+    def _fitted(self, features: Tensor, balanced: bool, penalties: Sequence[float]) -> ridge.Probe:
+        train, count, classes = self.data.train, len(features), len(self.data.classes)
+        labels, groups = train.labels[:count], train.groups[:count]
+        return ridge.fit(features, labels, groups, classes, balanced, penalties)
+
+    def _extracted(self, network: Any, genome: Genome, split: Split, images: int) -> Tensor:
+        batches = self.batches(split, genome)
+        passes = outputs(network.features.to(batches.device), batches, images)
+        features = torch.cat([each.cpu() for each in passes])
+        if not features.isfinite().all():
+            raise Diverged("the backbone's features were not finite")
+        return features
+
+
+def head_weights(probe: ridge.Probe) -> Weights:
+    names = "mean", "scale", "linear.weight", "linear.bias"
+    values = probe.mean, probe.scale, probe.weight.T, probe.bias
+    return {f"head.{name}": value for name, value in zip(names, values, strict=True)}

@@ -1,0 +1,35 @@
+"""Scoring pretrained networks without training them."""
+
+from dataclasses import replace
+
+from mosearch.budget.plan import Pace, Plan, Shares
+from mosearch.learn.trainer import Task
+from mosearch.learn.weights import Weights
+from mosearch.pipeline.fitness.scratch import Earlier, Fitness
+
+
+class Probe(Fitness):
+    """A candidate gets a linear head on its published features, and is cross-validated."""
+
+    pretrained = True
+    trains_candidates = False
+    tuned = True, True
+    final_share = 0.5
+    evaluations = 48, 48
+    most_evaluations = 72
+    promising = useful = 0.6  # a front reaches far down, for the smallest devices
+    efficiency = 0.9
+    levelling = 0.35
+    race = 0.25
+
+    def shares(self, relay: bool, rechecks: bool) -> Shares:
+        return Shares(0, 0.36, 0)  # at most: the space was made to need less
+
+    def rechecks(self, plan: Plan, evaluations: int, validation: int) -> list[tuple[int, int]]:
+        return []
+
+    def fit_trials(self, plan: Plan, pace: Pace, seconds: float, validation: int) -> Plan:
+        return plan
+
+    def task(self, task: Task, plan: Plan, base: Weights | None, earlier: Earlier) -> Task:
+        return replace(task, probe=plan.probe_images)
