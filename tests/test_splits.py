@@ -79,6 +79,13 @@ def test_look_alikes_stay_in_the_users_test_split(arrays, options):
     assert len(dataset.train) + len(dataset.validation) == 105
 
 
+def test_exposures_of_look_alikes_are_told_from_each_other(arrays):
+    x, y = figures(["square", "up"], 40, background=scene(0, 128), jitter=3)
+    found = splits(arrays(x=np.concatenate([x, darker(x)]), y=np.tile(y, 2)))
+    assert sum(len(set(split.rows % 80)) for split in found) == 80
+    assert sum(len(set(split.groups)) for split in found) == 80
+
+
 @pytest.mark.slow
 def test_handwritten_digits_still_split_and_are_not_flipped(arrays):
     digits = read("digits")

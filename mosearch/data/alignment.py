@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mosearch.data.neighbours import unit
 from mosearch.data.thumbnails import SIDE, blurring, interpolation, resampling
 
 PAIRS_A_PASS = 128
@@ -37,6 +38,17 @@ def distances(
         warp = np.zeros((len(fixed), 2, 2), np.float32)  # by axis, the shift and the zoom
         warp, _ = _align(transformed(HALVE, fixed), transformed(HALVE, moving), warp, steps=3)
         _, result[part] = _align(fixed, moving, warp, steps=1)
+    return result
+
+
+def unaligned_distances(thumbnails: np.ndarray, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The same with no shift or scaling, from each of `rows` to each in its row of `others`."""
+    result = np.empty(others.shape, np.float32)
+    step = PAIRS_A_PASS // others.shape[1]
+    for start in range(0, len(rows), step):
+        both = np.column_stack([rows[start : start + step], others[start : start + step]])
+        vectors = unit(details(thumbnails[both.ravel()]).reshape(*both.shape, -1))
+        result[start : start + step] = 1 - np.vecdot(vectors[:, :1], vectors[:, 1:])
     return result
 
 

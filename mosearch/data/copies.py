@@ -7,7 +7,7 @@ closer to each other than to their look-alikes, which are their neighbours furth
 
 import numpy as np
 
-from mosearch.data.alignment import distances
+from mosearch.data.alignment import distances, unaligned_distances
 from mosearch.data.descriptors import CROPS, MIRROR, Descriptor
 from mosearch.data.neighbours import Index
 
@@ -18,9 +18,12 @@ LOOK_ALIKE_RANK = 64  # or half of the image's class; a longer burst passes for 
 LOOK_ALIKES = 4
 OUTSIDER_RATIO = 0.38  # a copy's distance over that of any image outside its group
 BURST, DISTINCTIVE = 12, 0.35  # images in a group, and the distance of their look-alikes
+BORDERING = 0.75  # the most of a burst's images that may have an outsider close by
 CANDIDATES = 16
 MISSES = 3  # an image's candidates are tried until this many were no copy
 MIN_COSINE = 0.6
+TWIN_COSINE, TWIN_CANDIDATES = 0.9, 8  # these and the next are for pairs that need no aligning
+TWIN_DISTANCE, TWIN_NOISE, TWIN_RATIO = 0.003, 0.0001, 0.22
 IMAGES_A_PASS = 8192
 
 
@@ -46,7 +49,27 @@ def find_copies(thumbnails: np.ndarray, class_sizes: np.ndarray) -> np.ndarray:
             better = cosine[:, 0] > best
             other[better], best[better] = nearest[better, 0], cosine[better, 0]
         pairs.measure(everyone, other, mirrored=mirrored)
-    return pairs.isolated_groups()
+    return joined(pairs.isolated_groups(), *_twins(thumbnails, near, cosines))
+
+
+def _twins(
+    thumbnails: np.ndarray, near: np.ndarray, cosines: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs that agree without alignment, far better than either does with any further image.
+
+    Aligned, parts in a fixture are as close as copies are. As they lie, their poses differ.
+    """
+    rows = np.flatnonzero(cosines[:, 0] > TWIN_COSINE)
+    others = near[rows, :TWIN_CANDIDATES]
+    apart = unaligned_distances(thumbnails, rows, others)
+    ranked = np.sort(apart, axis=1)
+    gaps = (ranked[:, :-1] < TWIN_DISTANCE) & (
+        ranked[:, :-1] + TWIN_NOISE < TWIN_RATIO * ranked[:, 1:]
+    )
+    reach = np.full(len(thumbnails), -1.0)
+    reach[rows] = np.where(gaps, ranked[:, 1:] * TWIN_RATIO, -1).max(axis=1)
+    first, rank = np.nonzero(apart < np.minimum(reach[rows, None], reach[others]))
+    return rows[first], others[first, rank]
 
 
 def joined(groups: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -92,7 +115,9 @@ class _Pairs:
         for rows in (first, second):
             np.minimum.at(outsider, rows[parted], apart[parted])
         # The outsiders of a long burst of a distinctive scene are just frames that were missed.
-        burst = np.bincount(self.groups)[self.groups] >= BURST
+        sizes = np.bincount(self.groups)
+        bordering = np.bincount(self.groups, outsider < MAX_DISTANCE)
+        burst = ((sizes >= BURST) & (bordering < BORDERING * sizes))[self.groups]
         outsider[burst & (self.look_alike > DISTINCTIVE)] = 1
         close &= apart + NOISE < OUTSIDER_RATIO * np.minimum(outsider[first], outsider[second])
         return joined(np.arange(len(self.groups)), first[close], second[close])
