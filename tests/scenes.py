@@ -1,9 +1,12 @@
-"""Synthetic pictures for the tests of splits: distinct scenes, copies of them, and look-alikes."""
+"""For the tests of data: distinct scenes, copies of them, and look-alikes."""
 
 import io
 
 import numpy as np
 from PIL import Image, ImageDraw
+
+from mosearch.data.provenance import unseen
+from mosearch.data.sources import read
 
 
 def scene(number, side=32):
@@ -58,3 +61,9 @@ def write(root, images):
 def scenes(numbers, folder=".", change=np.asarray, name="{}.png"):
     """Scenes under arbitrary labels, which only memory can tell."""
     return {f"{folder}/{'ab'[n % 2]}/{name.format(n)}": change(scene(n)) for n in numbers}
+
+
+def load_labelled(source, classes, shape, value_range):
+    """What a model with no record of its images would be scored on."""
+    images = read(source, shape=shape, value_range=value_range, classes=classes, prefer_test=True)
+    return unseen(images, classes, None, near_copies=False)

@@ -4,8 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
+from scenes import load_labelled
 
-from mosearch.data import load, load_labelled
+from mosearch.data import load
 from mosearch.errors import InputError
 
 X = np.random.default_rng(0).integers(0, 256, (200, 5, 6, 3), np.uint8)

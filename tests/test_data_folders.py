@@ -10,8 +10,9 @@ import sys
 import numpy as np
 import pytest
 from PIL import Image
+from scenes import load_labelled
 
-from mosearch.data import load, load_labelled, photos, read_images
+from mosearch.data import load, photos, read_images
 from mosearch.errors import InputError
 
 

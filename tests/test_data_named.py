@@ -10,11 +10,12 @@ from urllib.request import urlretrieve
 
 import numpy as np
 import pytest
+from scenes import load_labelled
 from scipy.io import savemat
 from sklearn.datasets import load_digits
 from torchvision.datasets import SVHN, FashionMNIST
 
-from mosearch.data import load, load_labelled, named
+from mosearch.data import load, named
 from mosearch.errors import InputError
 
 X = np.random.default_rng(0).integers(0, 256, (50, 28, 28), np.uint8)

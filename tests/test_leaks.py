@@ -18,7 +18,8 @@ GENES = {"width": [128]}
 
 def build(genes, shape, classes):
     inputs, width = shape[0] * shape[1] * shape[2], genes["width"]
-    return nn.Sequential(nn.Flatten(), nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, classes))
+    hidden = nn.Linear(inputs, width)
+    return nn.Sequential(nn.Flatten(), hidden, nn.ReLU(), nn.Linear(width, classes))
 """
 
 

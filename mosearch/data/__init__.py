@@ -4,7 +4,6 @@ from mosearch.data.dataset import Dataset, Split
 from mosearch.data.listing import find_images
 from mosearch.data.loading import load
 from mosearch.data.pictures import PREPROCESSING, read_at, read_images, scale_for
-from mosearch.data.provenance import load_labelled
 
 __all__ = [
     "PREPROCESSING",
@@ -12,7 +11,6 @@ __all__ = [
     "Split",
     "find_images",
     "load",
-    "load_labelled",
     "read_at",
     "read_images",
     "scale_for",

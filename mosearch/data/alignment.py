@@ -59,7 +59,7 @@ def _align(
     count, side, _ = fixed.shape
     axis = (np.arange(side, dtype=np.float32) + 0.5) / side - 0.5
     sampling = interpolation(np.arange(side * SUBPIXELS) / SUBPIXELS, side)
-    slope = np.gradient(np.eye(side, dtype=np.float32), 1 / side, axis=0)
+    slope = np.asarray(np.gradient(np.eye(side, dtype=np.float32), 1 / side, axis=0))
     dy, dx = slope @ fixed, fixed @ slope.T
     jacobian = np.stack([dy, dy * axis[:, None], dx, dx * axis], axis=1).reshape(count, 4, -1)
     inverse = np.linalg.inv(jacobian @ jacobian.mT + np.eye(4, dtype=np.float32))

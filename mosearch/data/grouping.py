@@ -109,11 +109,11 @@ def find_groups(
     if near_copies and not named and (entries.parts == NEW).any():
         # In the order of their digests, so that neither names nor duplicates sway the result.
         rows = np.unique(entries.digests[: len(entries.thumbnails)], return_index=True)[1]
-        rows = rows[entries.thumbnails.any(axis=(1, 2))[rows]]
+        rows = rows[entries.thumbnails.max(axis=(1, 2))[rows] > 0]
         labels = entries.labels[rows]
         copies = np.zeros(len(groups), np.int64)
         copies[rows] = 1 + find_copies(entries.thumbnails[rows], np.bincount(labels)[labels])
-        found = np.count_nonzero((np.bincount(copies)[copies] > 1)[rows[rows < count]])
+        found = int((np.bincount(copies)[copies[rows[rows < count]]] > 1).sum())
         groups = join_equal(groups, copies)
 
     tied = np.full(groups.max() + 1, NEW)
@@ -122,7 +122,7 @@ def find_groups(
         tied[holding] = np.where(tied[holding] == NEW, part, LEFT_OUT)
     recorded = entries.parts[:count]
     inherited = np.where(recorded == NEW, tied[groups[:count]], recorded)
-    return Grouping(replace(entries, groups=groups), recorded, inherited, int(found))
+    return Grouping(replace(entries, groups=groups), recorded, inherited, found)
 
 
 def join_equal(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:

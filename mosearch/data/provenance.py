@@ -7,11 +7,9 @@ import numpy as np
 
 from mosearch.data.assembly import assemble, fingerprint, relabelled, subset
 from mosearch.data.collection import TEST, TRAIN, Collection, digest
-from mosearch.data.dataset import Dataset, Range, Shape, Split
+from mosearch.data.dataset import Dataset, Split
 from mosearch.data.grouping import find_groups, group_names, join_equal
 from mosearch.data.manifest import LEFT_OUT, NEW, Manifest, pair_off
-from mosearch.data.named import NAMES
-from mosearch.data.sources import read
 from mosearch.data.splitting import draw_splits
 from mosearch.data.summary import Summary
 from mosearch.errors import InputError
@@ -43,35 +41,14 @@ def unseen(
     *,
     near_copies: bool = True,
 ) -> Split:
-    """The images that are in no group with the recorded training and validation images."""
+    """The images that are in no group with the recorded training and validation images.
+
+    Classes are matched by name. One that isn't among the model's `classes` raises InputError.
+    """
     images = relabelled(images, classes)
     grouping = find_groups(images, group, near_copies=near_copies, earlier=manifest)
     fair = np.isin(grouping.inherited, (NEW, TEST))
     return subset(images, grouping.groups, np.flatnonzero(fair))
-
-
-def load_labelled(
-    source: str,
-    classes: Sequence[str],
-    shape: Shape,
-    value_range: Range,
-    *,
-    skip_unreadable: bool = False,
-) -> Split:
-    """Images to score a trained model on: the source's own test split, or else all of it.
-
-    `classes`, `shape` and `value_range` are the model's. Classes are matched by name. The source
-    may lack some; one that the model doesn't know raises InputError.
-    """
-    images = read(
-        source,
-        shape=shape,
-        value_range=value_range,
-        classes=classes,
-        skip_unreadable=skip_unreadable,
-        prefer_test=True,
-    )
-    return unseen(images, classes, None, near_copies=source not in NAMES)
 
 
 def redraw_format_1(

@@ -26,7 +26,7 @@ def separate(images: Collection, grouping: Grouping, summary: Summary) -> np.nda
     # A new image that the user holds out isn't moved to follow its relatives.
     parts[new & (given != TRAIN) & (parts != given)] = LEFT_OUT
     free = grouping.inherited == NEW
-    if count := np.count_nonzero(new & (parts == LEFT_OUT)):
+    if count := int((new & (parts == LEFT_OUT)).sum()):
         summary.doubt(
             f"Left out {counted(count, 'new image')} with a copy or a member of its group in "
             "another of the earlier run's splits"

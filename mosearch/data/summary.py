@@ -76,7 +76,7 @@ def note_held_out(classes: Sequence[str], splits: Sequence[Split], summary: Summ
     for part in (TEST, VALIDATION):
         split, name = splits[part], PART_NAMES[part]
         counts = np.bincount(split.labels, minlength=len(classes))
-        if missing := [classes[label] for label in np.flatnonzero(counts == 0)]:
+        if missing := [classes[label] for label in np.flatnonzero(counts == 0).tolist()]:
             summary.doubt(f"No {name} images of {some(missing)}")
         if (groups := len(np.unique(split.groups))) < FEW_GROUPS:
             what = counted(groups, "image" if groups == len(split) else "independent group")
