@@ -86,6 +86,22 @@ def test_exposures_of_look_alikes_are_told_from_each_other(arrays):
     assert sum(len(set(split.groups)) for split in found) == 80
 
 
+def test_positions_of_a_dial_still_split_but_are_doubted(arrays):
+    face = Image.fromarray(scene(0, 48))
+    x = np.stack(
+        [np.asarray(face.rotate(angle, Image.Resampling.BILINEAR)) for angle in range(0, 360, 2)]
+    )
+    dataset, test = load(arrays(x=x, y=np.arange(180) // 60))
+    assert len(test) == len(set(test.groups)) == 36
+    assert "shade into each other" in dataset.doubts[0]
+
+
+@pytest.mark.parametrize("side", [1, 2])
+def test_tiny_images_are_never_near_copies(arrays, side):
+    x = np.random.default_rng(0).integers(256, size=(100, side, side, 3), dtype=np.uint8)
+    assert len(set(load(arrays(x=x, y=np.arange(100) % 2))[1].groups)) == 20
+
+
 @pytest.mark.slow
 def test_handwritten_digits_still_split_and_are_not_flipped(arrays):
     digits = read("digits")

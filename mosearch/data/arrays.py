@@ -52,7 +52,7 @@ def from_arrays(
         labels=numbers,
         parts=np.repeat(list(pairs), counts),
         classes=classes,
-        native_size=pixels.shape[1:3],
+        native_size=(pixels.shape[1], pixels.shape[2]),
         value_range=value_range,
     )
 

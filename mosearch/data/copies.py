@@ -27,11 +27,14 @@ TWIN_DISTANCE, TWIN_NOISE, TWIN_RATIO = 0.003, 0.0001, 0.22
 IMAGES_A_PASS = 8192
 
 
-def find_copies(thumbnails: np.ndarray, class_sizes: np.ndarray) -> np.ndarray:
-    """A group's number for each image. `class_sizes` has the size of each image's class."""
+def find_copies(thumbnails: np.ndarray, class_sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's group, and whether it was in a chain of close images too long to be one.
+
+    `class_sizes` has the size of each image's class.
+    """
     everyone = np.arange(len(thumbnails))
     if len(everyone) < 2:
-        return everyone
+        return everyone, np.zeros(len(everyone), bool)
     describe = Descriptor(thumbnails)
     index = Index(describe(thumbnails))
     pairs = _Pairs(thumbnails, index, class_sizes)
@@ -49,7 +52,13 @@ def find_copies(thumbnails: np.ndarray, class_sizes: np.ndarray) -> np.ndarray:
             better = cosine[:, 0] > best
             other[better], best[better] = nearest[better, 0], cosine[better, 0]
         pairs.measure(everyone, other, mirrored=mirrored)
-    return joined(pairs.isolated_groups(), *_twins(thumbnails, near, cosines))
+    groups = pairs.isolated_groups()
+    # A dial's positions shade into each other. Kept whole, they would leave nothing to test on.
+    largest_class = np.zeros(len(everyone), int)
+    np.maximum.at(largest_class, groups, class_sizes)
+    chained = np.bincount(groups)[groups] > np.maximum(largest_class[groups] // 2 + 1, BURST)
+    groups = np.where(chained, len(everyone) + everyone, groups)
+    return joined(groups, *_twins(thumbnails, near, cosines)), chained
 
 
 def _twins(

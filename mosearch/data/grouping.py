@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from mosearch.data.manifest import LEFT_OUT, NEW, Manifest
 from mosearch.data.thumbnails import SIDE, thumbnails
 from mosearch.errors import InputError
 
+MIN_PIXELS = 36  # unrelated images with fewer often look like copies
 NAMED_THUMBNAILS = 10_000  # a larger named set is recorded by its digests alone
 
 
@@ -25,6 +27,7 @@ class Grouping:
     recorded: np.ndarray
     inherited: np.ndarray
     near_copies: int  # how many different images have one
+    chained: int  # how many were left apart, as links of too long a chain
 
     @property
     def groups(self) -> np.ndarray:
@@ -88,7 +91,8 @@ def find_groups(
     A `named` set isn't searched for near copies.
     """
     count = len(images.rows)
-    pictured = 0 if named and count > NAMED_THUMBNAILS else count
+    too_small = prod(images.pixels.shape[1:3]) < MIN_PIXELS
+    pictured = 0 if too_small or (named and count > NAMED_THUMBNAILS) else count
     entries = Manifest(
         digests=images.digests,
         parts=np.full(count, NEW),
@@ -105,14 +109,15 @@ def find_groups(
     for keys in (entries.digests, *entries.group_names.T):
         groups = join_equal(groups, keys)
 
-    found = 0
+    found = chained = 0
     if near_copies and not named and (entries.parts == NEW).any():
         # In the order of their digests, so that neither names nor duplicates sway the result.
         rows = np.unique(entries.digests[: len(entries.thumbnails)], return_index=True)[1]
         rows = rows[entries.thumbnails.max(axis=(1, 2))[rows] > 0]
         labels = entries.labels[rows]
         copies = np.zeros(len(groups), np.int64)
-        copies[rows] = 1 + find_copies(entries.thumbnails[rows], np.bincount(labels)[labels])
+        numbers, in_chain = find_copies(entries.thumbnails[rows], np.bincount(labels)[labels])
+        copies[rows], chained = numbers + 1, int(in_chain[rows < count].sum())
         found = int((np.bincount(copies)[copies[rows[rows < count]]] > 1).sum())
         groups = join_equal(groups, copies)
 
@@ -122,7 +127,7 @@ def find_groups(
         tied[holding] = np.where(tied[holding] == NEW, part, LEFT_OUT)
     recorded = entries.parts[:count]
     inherited = np.where(recorded == NEW, tied[groups[:count]], recorded)
-    return Grouping(replace(entries, groups=groups), recorded, inherited, found)
+    return Grouping(replace(entries, groups=groups), recorded, inherited, found, chained)
 
 
 def join_equal(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ class Manifest:
     labels: np.ndarray  # positions in `classes`
     groups: np.ndarray
     group_names: np.ndarray  # N×2: digests of the pattern's match and the table's group, or 0
-    thumbnails: np.ndarray  # one an entry; none for a large named set
+    thumbnails: np.ndarray  # one an entry; none for tiny images or a large named set
     classes: np.ndarray
     sizes: np.ndarray
 

@@ -64,6 +64,12 @@ def note_groups(images: Collection, grouping: Grouping, summary: Summary) -> Non
             f"Found {counted(grouping.near_copies, 'image')} with a near copy; "
             "--set near_copies=false treats them as unrelated"
         )
+    if grouping.chained:
+        summary.doubt(
+            f"Treated {counted(grouping.chained, 'image')} as unrelated that shade into each "
+            "other across most of a class. If they are frames of one video, the figures flatter: "
+            "film more scenes, and name them with group"
+        )
     sizes = np.bincount(grouping.groups)
     if len(sizes := sizes[sizes > 1]):
         summary.note(
