@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import timm
 import torch
@@ -117,6 +118,15 @@ def test_the_manuals_example_gives_the_models_labels(heading, exported, tmp_path
     (tmp_path / "model.onnx").write_bytes(content)
     python = python_for(heading.lower().replace(" ", ""))
     assert run_example(python, heading, made, tmp_path) == expected_labels(made)
+
+
+@pytest.mark.slow
+def test_no_float_layer_is_left_for_the_runtime_to_quantise(exported):
+    for version in quantise.versions(exported[1], PIXELS):
+        graph = onnx.load_from_string(version.content).graph
+        int8 = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
+        convs = [node for node in graph.node if node.op_type == "Conv"]
+        assert all((conv.input[0] in int8) == (conv.input[1] in int8) for conv in convs)
 
 
 @pytest.mark.slow

@@ -35,14 +35,31 @@ def versions(content: bytes, images: np.ndarray) -> Iterator[Quantised]:
     """The model with ever more of its first layers left in float, calibrated on the images."""
     size = max(1, PIXELS_A_BATCH // math.prod(images.shape[1:3]))
     batches = np.array_split(images, math.ceil(len(images) / size))
-    means = _input_means(onnx.load_from_string(content), batches)
-    count = len(_layers(onnx.load_from_string(content)))
-    for first in sorted({min(math.ceil(share * count), count - 1) for share in FLOAT_SHARES}):
-        if count:
-            model = onnx.load_from_string(content)
-            layers = _layers(model)[first:]
-            _round_weights(model, layers, means)
-            yield Quantised(_quantised(model, layers, batches), len(layers), count)
+    model = onnx.load_from_string(content)
+    count = len(_layers(model))
+    cuts = {_cut(model, math.floor(share * count)) for share in FLOAT_SHARES if count}
+    means = _input_means(model, batches)
+    for first in sorted(cuts):
+        model = onnx.load_from_string(content)
+        layers = _layers(model)[first:]
+        _round_weights(model, layers, means)
+        yield Quantised(_quantised(model, layers, batches), len(layers), count)
+
+
+def _cut(model: onnx.ModelProto, first: int) -> int:
+    """The last layer up to `first` from which int8 can begin: not inside a residual or dense block.
+
+    There a float layer would read an int8 map, and ONNX Runtime would quantise it as it loads the
+    file, with weights that overflow.
+    """
+    nodes, layers = list(model.graph.node), _layers(model)
+    places = {node.name: place for place, node in enumerate(nodes)}
+    for index in range(first, 0, -1):
+        later = nodes[places[layers[index].name] :]
+        read = {name for node in later if node.op_type in LAYERS + BETWEEN for name in node.input}
+        if not any(layer.input[0] in read for layer in layers[:index]):
+            return index
+    return 0
 
 
 def _layers(model: onnx.ModelProto) -> list[NodeProto]:
