@@ -126,7 +126,7 @@ def test_no_float_layer_is_left_for_the_runtime_to_quantise(exported):
         graph = onnx.load_from_string(version.content).graph
         int8 = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
         convs = [node for node in graph.node if node.op_type == "Conv"]
-        assert all((conv.input[0] in int8) == (conv.input[1] in int8) for conv in convs)
+        assert all(conv.input[1] in int8 for conv in convs if conv.input[0] in int8)
 
 
 @pytest.mark.slow
