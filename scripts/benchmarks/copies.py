@@ -7,7 +7,7 @@ flips, from decoded pixels. Memory is the peak of Python's and numpy's allocatio
 tracing is in the seconds.
 
 The magnetic tiles' names don't say which tile a shot is of, so a run of rising exposure numbers
-counts as one. Runs of up to 7 shots show one scene; longer runs show two to four different ones.
+counts as one. Runs of up to 7 shots show one scene; longer runs mostly show several.
 """
 
 import argparse
