@@ -38,11 +38,28 @@ class Reusing(nn.Module):
         return self.linear(self.relu(self.features(x).mean((2, 3))))
 
 
-def test_a_map_is_the_class_activation_map():
+class Tapped(Reusing):
+    """Its head also pools an earlier map, and here it uses nothing else."""
+
+    def __init__(self):
+        super().__init__()
+        self.pool, self.linear = nn.AdaptiveAvgPool2d(1), nn.Linear(16, 4)
+        nn.init.zeros_(self.linear.weight[:, 8:])
+
+    def features(self, x):
+        return self.first(x)
+
+    def forward(self, x):
+        early = self.features(x)
+        return self.linear(torch.cat([*map(self.pool, (early, self.second(early)))], 1).flatten(1))
+
+
+@pytest.mark.parametrize("build", [Reusing, Tapped])
+def test_a_map_is_the_class_activation_map(build):
     torch.manual_seed(0)
-    network, images = Reusing(), torch.randn(5, 3, 24, 32)
+    network, images = build(), torch.randn(5, 3, 16, 24)
     weights = (network.linear.weight - network.linear.weight.mean(0))[network(images).argmax(1)]
-    plain = (network.features(images) * weights[:, :, None, None]).sum(1)
+    plain = (network.features(images) * weights[:, :8, None, None]).sum(1)
     plain = plain - plain.amin((1, 2), keepdim=True)
     plain = 255 * plain / plain.amax((1, 2), keepdim=True)
     assert (maps_of(network, images) - plain).abs().max() <= 1

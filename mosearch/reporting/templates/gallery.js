@@ -17,7 +17,7 @@ function picture(gallery, image, width, map) {
     // A pixel for each cell of the map: the browser stretches and smooths it.
     const heat = Uint8Array.from(atob(map), (byte) => byte.charCodeAt(0));
     const pixels = new ImageData(width, heat.length / width);
-    heat.forEach((value, cell) => pixels.data.set([10, 15, 60, SHADE * (1 - value / 255)], 4 * cell));
+    heat.forEach((value, cell) => pixels.data.set([8, 10, 30, SHADE * Math.min(1, 1.25 - 1.5 * (value / 255))], 4 * cell));
     const canvas = Object.assign(element("canvas"), { width, height: pixels.height });
     canvas.getContext("2d").putImageData(pixels, 0, 0);
     frame.append(canvas);
