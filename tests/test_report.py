@@ -148,6 +148,16 @@ def test_the_page_and_the_terminal_lead_to_a_decision(tmp_path, capsys):
     assert {"knee", "proxy", "finalist"} <= set(page.texts) and "None" not in page.text
 
 
+def test_the_table_fits_a_narrow_terminal_with_its_figures_whole(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "60")
+    print_results(make_run(tmp_path, ("balanced_acc", "latency"), tested=rising))
+    table = re.sub("\x1b.*?m", "", capsys.readouterr().out).partition("Scores are")[0]
+    assert max(map(len, table.splitlines())) <= 60
+    assert re.search(r"95.82% +92.00% +2.3 ms +96×128", table) and "44: recommended" in table
+
+
 def test_only_a_much_cheaper_model_within_the_noise_is_recommended_over_the_best():
     def recommended(right, flops):
         scored = {1: answers(IMAGES % 6, right, 6), 2: answers(IMAGES % 6, IMAGES < 540, 6)}

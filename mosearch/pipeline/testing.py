@@ -15,7 +15,7 @@ from mosearch.learn.layers import memory, trace
 from mosearch.learn.scoring import outputs
 from mosearch.learn.weights import intact_weights, load_weights
 from mosearch.pipeline.assembly import Job
-from mosearch.pipeline.assessment import Assessment
+from mosearch.pipeline.assessment import Assessment, held_images
 from mosearch.pipeline.trials import Trials
 from mosearch.runs import Trial
 
@@ -48,9 +48,11 @@ class Finalist:
     def batches(self, pixels: np.ndarray) -> Batches:
         rows = np.arange(len(pixels))
         normalise = Normalise(self.preprocessing.mean, self.preprocessing.std)
-        return Batches(
-            Split(pixels, rows, rows), normalise, self.job.trainer.device, self.loaded[1]
-        )
+        trainer = self.job.trainer
+        batches = Batches(Split(pixels, rows, rows), normalise, trainer.device, self.loaded[1])
+        # Probabilities and gradients take several times the room of the logits.
+        batches.pass_size = min(batches.pass_size, held_images(len(trainer.data.classes)))
+        return batches
 
     def logits(self, split: Split, count: int) -> Iterator[Tensor]:
         """Of a split's first images, a pass at a time."""

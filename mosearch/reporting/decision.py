@@ -90,7 +90,7 @@ class Decision:
             normal = self.results.classes[test.normal]
             for measure, words in (
                 ("recall", "misses {:,} of the {:,} test images that aren't {!r}"),
-                ("specificity", "raises a false alarm on {:,} of the {:,} that are"),
+                ("specificity", "raises a false alarm on {:,} of the {:,} that are {!r}"),
             ):
                 if test.count(measure)[1]:
                     counted = words.format(*test.count(measure), normal)

@@ -4,17 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from mosearch.objectives import QUALITIES, show
+from mosearch.objectives import show
 from mosearch.reporting.chart import Chart
 from mosearch.reporting.confusion import Confusion
 from mosearch.reporting.curves import reliability_chart, tradeoff_chart
 from mosearch.reporting.decision import Decision
 from mosearch.reporting.outcomes import Outcomes
-from mosearch.reporting.results import TEXTS, Results
+from mosearch.reporting.results import MEASURES, Results
 from mosearch.reporting.text import noun
 from mosearch.runs import Row
-
-MEASURES = (*QUALITIES, "recall")
 
 
 @dataclass(frozen=True)
@@ -85,19 +83,13 @@ def list_models(decisions: list[Decision]) -> list[Model]:
     ]
 
 
-def headings(models: list[Model]) -> dict[str, str]:
-    """The columns that the rows have, each with its heading: the objectives first."""
-    results = models[0].results
-    quality = results.objectives.quality
-    present = dict.fromkeys(name for model in models for name in model.row if name not in TEXTS)
-    order = [quality, f"test_{quality}", "test_recall", *results.objectives.costs, *present]
+def headings(results: list[Results]) -> dict[str, str]:
+    """The table's columns, each with its heading."""
     headings = {}
-    for name in order:
+    for name in (name for result in results for name in result.columns()):
         measure = name.removeprefix("test_")
-        if name not in present:
-            continue
-        if results.is_table or measure not in MEASURES:
+        if results[0].is_table or measure not in MEASURES:
             headings[name] = "input size" if name == "input" else noun(name)
-        elif name in (quality, f"test_{measure}"):  # other validation figures chose nothing
+        else:
             headings[name] = f"{'validation' if name == measure else 'test'} {noun(measure)}"
     return headings

@@ -145,7 +145,7 @@ def _page(
         generations=generations,
         proxies=proxy_chart(results),
         models=models,
-        headings=headings(models),
+        headings=headings(results),
         chosen=max((run["model"] for run in runs), key=lambda model: model.row[quality]),
         links=_links(front, shown_costs(results), models),
     )

@@ -9,12 +9,13 @@ from typing import Any
 
 from mosearch import picking
 from mosearch.errors import InputError
-from mosearch.objectives import Objectives
+from mosearch.objectives import QUALITIES, Objectives
 from mosearch.reporting.outcomes import OUTCOMES_FILE, Outcomes, unpacked
 from mosearch.reporting.palette import COLOURS
 from mosearch.runs import Row, Run
 
 TEXTS = ("id", "genome", "model", "name")  # the keys of a row that no table has a column for
+MEASURES = (*QUALITIES, "recall")
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,19 @@ class Results:
         if not self.baseline or any(self.is_baseline(row) for row in self.delivered):
             return self.delivered
         return [*self.delivered, self.baseline]
+
+    def columns(self, brief: bool = False) -> list[str]:
+        """What a table shows of the rows, the objectives first; if `brief`, little else."""
+        quality, present = self.objectives.quality, {k: v for r in self.rows for k, v in r.items()}
+        first = [quality, f"test_{quality}", "test_recall", *self.objectives.counted]
+        # Other validation scores chose nothing, and at a threshold accuracy says little.
+        unwanted = {*TEXTS, *(() if self.is_table else MEASURES)}
+        if quality == "specificity":
+            unwanted |= {f"test_{measure}" for measure in MEASURES}
+        rest = [
+            k for k, v in present.items() if k not in unwanted and (isinstance(v, str) or not brief)
+        ]
+        return [name for name in dict.fromkeys(first + rest) if name in present]
 
     def is_baseline(self, row: Row) -> bool:
         return self.baseline is not None and row["id"] == self.baseline["id"]

@@ -62,10 +62,3 @@ def _design_effect(weight: np.ndarray, residuals: np.ndarray, groups: np.ndarray
     # Few groups also give a poor estimate of that variance.
     few, many = stdtrit([max(1, len(names) - 1), len(groups) - 1], 0.975)
     return float(effect * (few / many) ** 2)
-
-
-def interval(confusion: list[list[int]], balanced: bool = False) -> tuple[float, float]:
-    """The interval from counts alone."""
-    true, predicted, count = np.array(confusion, dtype=int).reshape(-1, 3).T
-    true, predicted = true.repeat(count), predicted.repeat(count)
-    return share_interval(true == predicted, np.arange(len(true)), true * balanced)

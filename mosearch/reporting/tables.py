@@ -19,6 +19,7 @@ from mosearch.reporting.text import abbreviations
 from mosearch.runs import Row, Run
 
 WEAKEST = 10  # classes listed
+WIDE = 130  # a terminal that has room for every column
 GAP = 2  # between columns
 
 
@@ -60,19 +61,28 @@ def print_results(run: Run) -> None:
     if verdict := decision.guessing:
         say(f"{verdict.headline} {verdict.evidence} Likely causes:")
         say("".join(f"  - {cause}\n" for cause in verdict.causes))
-    print_rows(
-        [
-            shown(row)
-            | ({"genome": row["genome"]} if results.is_table else {})
-            | {"": ", ".join(decision.tags(row))}
-            for row in results.rows
-        ]
-    )
+    _print_models(decision)
     if not results.is_table:
         _print_decision(decision)
     say(f"Report: {run.page_file}")
     if not results.is_table and not verdict:
         say(f"Next: {results.export_command(decision.row)}")
+
+
+def _print_models(decision: Decision) -> None:
+    console, results = plain_console(), decision.results
+    narrow = console.is_terminal and console.width < WIDE
+    columns = ["id", *results.columns(brief=narrow)] + ["genome"] * results.is_table
+    tags = {row["id"]: ", ".join(decision.tags(row)) for row in results.rows}
+    print_rows(
+        [
+            {name: (shown(row) | {"genome": row["genome"]}).get(name, "") for name in columns}
+            | ({} if narrow else {"": tags[row["id"]]})
+            for row in results.rows
+        ]
+    )
+    if narrow:
+        console.print("; ".join(f"{model}: {text}" for model, text in tags.items() if text))
 
 
 def _print_decision(decision: Decision) -> None:
@@ -84,7 +94,8 @@ def _print_decision(decision: Decision) -> None:
             say(sentence)
     for doubt in decision.doubts():
         say(f"Doubt: {doubt}")
-    if "balanced_acc" in row and (test := results.outcomes[row["id"]].get("test")):
+    test = results.outcomes[row["id"]].get("test")
+    if test and "balanced_acc" in row and (test.normal is None or len(results.classes) > 2):
         weakest = Confusion(test, len(results.classes)).weakest(WEAKEST)
         names = abbreviations((results.classes[c.index] for c in weakest), 50).values()
         print_rows(
