@@ -7,13 +7,14 @@ import torch
 from scipy.special import softmax
 from torch import nn
 
-from mosearch import thresholds
+from mosearch import spaces, thresholds
 from mosearch.data import Split
 from mosearch.learn.activation_maps import ActivationMaps
 from mosearch.learn.batches import Batches, Normalise
 from mosearch.learn.scoring import outputs
 from mosearch.pipeline import assessment
 from mosearch.reporting.gallery import find_suspects
+from mosearch.spec import SpaceSpec
 
 
 def maps_of(network, images):
@@ -85,6 +86,13 @@ class Detached(Reusing):
 def test_networks_without_a_feature_map_are_still_scored(build, shape):
     maps = maps_of(build(), torch.randn(2, 3, 64, 96))
     assert (None if maps is None else maps.shape[1:]) == shape
+
+
+@pytest.mark.parametrize("name", ["gadnet", "hdam"])
+def test_the_built_in_spaces_have_maps(name):
+    space = spaces.make(SpaceSpec(name, {}, 0, True, 0, ()), (32, 32, 3), 4)
+    maps = maps_of(space.build(space.baseline), torch.randn(2, 3, 32, 32))
+    assert (maps.flatten(1).amax(1) == 255).all()
 
 
 @pytest.mark.parametrize("normal", [None, 1])
