@@ -7,6 +7,7 @@ from hypothesis import settings
 
 import mosearch
 
+os.environ["HF_HUB_OFFLINE"] = "1"  # before the hub's library reads it
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=12, database=None)
 settings.load_profile("quick")
 
@@ -44,10 +45,25 @@ def save_arrays(path, counts=(40, 40, 40), side=8, seed=0, classes=None):
     return path
 
 
+def backbone_file(folder, name):
+    """A timm network's random weights, in a file that is named after it."""
+    import timm
+    import torch
+
+    from mosearch.learn.weights import save_weights
+
+    torch.manual_seed(0)
+    network, path = timm.create_model(name), folder / f"{name}.safetensors"
+    torch.optim.swa_utils.update_bn(
+        [torch.randn(8, *network.pretrained_cfg["input_size"])], network
+    )
+    save_weights(path, network.state_dict())
+    return path
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["MOSEARCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
-    os.environ["HF_HUB_OFFLINE"] = "1"
 
 
 @pytest.fixture(scope="session")

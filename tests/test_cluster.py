@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 import torch
-from conftest import TINY, logged
+from conftest import TINY, backbone_file, logged
 
 import mosearch
 
@@ -59,6 +59,17 @@ def test_local_workers_give_the_serial_run(tmp_path):
     assert logged(
         mosearch.search("gadnet", out=tmp_path / "local", workers=2, **SETTINGS)
     ) == logged(serial)
+
+
+@pytest.mark.slow
+def test_workers_give_transfers_serial_run(tmp_path):
+    how = {"weights": backbone_file(tmp_path, "test_efficientnet"), "objectives": "acc,flops"}
+    how |= {"max_train": 100, "evaluations": 6, "epochs": 1, "finalists": 2, "threads": 1}
+    how |= {"image_size": 48}
+    serial = mosearch.search("transfer", out=tmp_path / "serial", **how)
+    assert logged(mosearch.search("transfer", out=tmp_path / "local", workers=2, **how)) == logged(
+        serial
+    )
 
 
 @pytest.mark.slow

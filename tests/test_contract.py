@@ -11,6 +11,7 @@ import torch
 from conftest import EXAMPLE
 from hypothesis import given
 from hypothesis import strategies as st
+from timm.layers import BatchNormAct2d
 from torch import nn
 
 from mosearch import spaces
@@ -20,6 +21,14 @@ from mosearch.learn.costs import count_flops
 from mosearch.spaces.table import TableSpace
 
 SHAPE = 13, 10, 3
+BACKBONES = [
+    {"source": name, "revision": "", "licence": "", "architecture": name, "taps": taps}
+    | {"mean": (0, 0, 0), "std": (1, 1, 1), "sizes": [SHAPE[:2], (32, 32)][:sizes]}
+    for name, sizes, taps in [
+        ("test_efficientnet", 1, ("blocks.2.0.bn1", "blocks.3.0.bn1", "blocks.4.0.bn1", "")),
+        ("test_resnet", 2, ("layer2.0", "layer3.0", "")),
+    ]
+]
 CASES = {
     "gadnet": ("gadnet", False, {"layers": 3}),
     "gadnet shapes": ("gadnet", True, {}),
@@ -40,6 +49,7 @@ CASES = {
         {"published": True, "depths": (2, 2, 2, 2), "side": 48, "stride": "imagenet"},
     ),
     "hdam cbam": ("hdam", True, {"attention": "cbam", "kind": "basic"}),
+    "transfer": ("transfer", True, {"backbones": BACKBONES}),
     "example": (EXAMPLE, False, {}),
 }
 seeds = st.integers(0, 10_000)
@@ -95,6 +105,7 @@ def test_the_fast_network_equals_the_compact_one_and_uses_every_weight(space, se
         )
     assert results[0][0].shape == (3, 5)
     torch.testing.assert_close(*results, atol=1e-6, rtol=1e-6)
+    torch.testing.assert_close(fast.eval()(x), compact.eval()(x), atol=1e-6, rtol=1e-6)
 
 
 @given(seed=seeds)
@@ -117,7 +128,7 @@ def test_flops_agree_with_an_independent_count(space):
     with torch.utils.flop_counter.FlopCounterMode(display=False) as counter:
         others = []
         # Besides products, thop counts 4 for a BN element and 11 for a resized one.
-        weights = {nn.BatchNorm2d: 4, nn.Upsample: 11}
+        weights = {nn.BatchNorm2d: 4, BatchNormAct2d: 4, nn.Upsample: 11}
         for module in network.modules():
             module.register_forward_hook(
                 lambda m, x, y: others.append(weights.get(type(m), 0) * y.numel())
@@ -178,6 +189,7 @@ def test_settled_options_make_the_same_space_whatever_the_size(name, shaped):
             {"layers": (2, 3, 4), "growth": (16, 32, 48), "stem": 16, "hidden": 128},
             2751816455,
         ),
+        ("transfer", {"backbones": BACKBONES}, 0),
         ("hdam", {"width": 8, "depths": (1, 1, 1, 1), "side": 64}, 4130955644),
         ("hdam", {"width": 16, "depths": (1, 2, 2, 1), "stride": 2}, 1572836368),
     ],

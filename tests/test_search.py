@@ -26,7 +26,7 @@ def search(out, space="gadnet", **settings):
 
 def test_a_run_holds_its_front_models_and_plots(finished):
     rows = list(csv.DictReader((finished.path / "front.csv").read_text().splitlines()))
-    assert list(rows[0]) == ["id", "genome", "acc", "flops", "params", "test_acc", "model"]
+    assert list(rows[0]) == ["id", "genome", "acc", "flops", "params", "test_acc", "input", "model"]
     finals = [(t.metrics["acc"], -t.metrics["flops"]) for t in finished.scored("final")]
     assert len(finals) > 1
     unbeaten = {

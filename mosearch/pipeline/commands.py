@@ -6,7 +6,9 @@ from mosearch import datasets, spaces
 from mosearch.budget import clock
 from mosearch.budget.clock import Clock
 from mosearch.config import Settings
+from mosearch.data import read_at, scale_for
 from mosearch.errors import InputError
+from mosearch.machine import cores
 from mosearch.objectives import COSTS
 from mosearch.pipeline import delivery, evolution, finals, resolve, stages, training
 from mosearch.pipeline.assembly import Job, assemble
@@ -18,7 +20,7 @@ from mosearch.pipeline.trials import Trials
 from mosearch.reporting.console import Monitor, duration
 from mosearch.runs import Run
 
-REPORT_SHEETS = 6  # the report, and ending the process, take about as long as drawing this many
+REPORT_SHEETS = 5  # the report, and ending the process, take about as long as drawing this many
 
 
 def search(
@@ -69,7 +71,7 @@ def carry_out(job: Job) -> Run:
     """Starting and resuming are the same: the log answers what it can."""
     run, trials, begun = job.run, Trials(job), clock.now()
     delivery.save_samples(job)
-    progress = Progress(job, REPORT_SHEETS * (clock.now() - begun))
+    progress = Progress(job, REPORT_SHEETS * (clock.now() - begun) + _rereading(job))
     progress.announce()
     history: evolution.History = []
     if (not job.spec.origin and job.fitness.pretrained) or job.spec.command != "train":
@@ -92,3 +94,15 @@ def carry_out(job: Job) -> Run:
         front, baseline = delivery.deliver(job, trials, *finals.delivered(job, trained))
     run.finish(job.context.clock.summary(), front, baseline, history)
     return run
+
+
+def _rereading(job: Job) -> float:
+    """The time to decode the test files again, which models of their own input sizes need."""
+    data, genomes = job.trainer.data, job.trainer.space.starts()
+    if not job.fitness.pretrained or not len(job.test.paths) or job.context.clock.budget is None:
+        return 0
+    shapes = [*{job.trainer.preprocessing(genome).shape for genome in genomes}]
+    files = data.train.paths[: 8 * cores()]
+    scale, begun = scale_for(data.train.paths, data.value_range, job.run.format), clock.now()
+    read_at(files, shapes, scale)
+    return (clock.now() - begun) * len(job.test) / len(files)

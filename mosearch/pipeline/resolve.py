@@ -89,7 +89,11 @@ def resolve_objectives(protocol: Protocol, data: Dataset) -> Objectives:
 def check_network(trainer: Trainer, protocol: Protocol | None) -> None:
     """Show a mistake in a space, or weights that leave part of it random."""
     space, classes = trainer.space, len(trainer.data.classes)
-    if protocol and space.largest and space.baseline and (published := protocol.start(space)):
+    published = protocol.start(space) if protocol else None
+    if published and isinstance(space, PretrainedSpace):
+        for genome in space.starts():
+            space.pretrained(genome, published)
+    elif published and space.baseline:
         *backbone, _, _ = space.build(space.baseline).named_parameters()  # less the classifier
         for key, parameter in backbone:
             if key not in published or published[key].shape != parameter.shape:
@@ -127,10 +131,10 @@ def introduce(
 
 def _checked_fitness(name: str, trainer: Trainer, s: Settings) -> Fitness:
     fitness = fitness_named(name)
-    if fitness.inherits and trainer.space.largest is None:
-        raise InputError(f"--fitness {name} inherits weights: give the space a LARGEST genome")
     if fitness.pretrained != isinstance(trainer.space, PretrainedSpace):
         raise InputError("--fitness probe is transfer's, and its only one: leave the option out")
+    if fitness.inherits and trainer.space.largest is None:
+        raise InputError(f"--fitness {name} inherits weights: give the space a LARGEST genome")
     if s.weights and not fitness.tuned[1]:
         raise InputError(f"--weights are inherited, which --fitness {name} rules out")
     return fitness
