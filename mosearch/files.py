@@ -37,7 +37,7 @@ def write_atomically(path: Path, content: bytes) -> None:
             partial.unlink(missing_ok=True)
 
 
-def signature(*summaries: Mapping[str, object]) -> str:
+def signature(*summaries: object) -> str:
     """Text to put in a file made from the runs with these summaries, to know it again by."""
     digest = hashlib.sha256(json.dumps(summaries, sort_keys=True).encode())
     return f"mosearch-run-{digest.hexdigest()[:16]}"

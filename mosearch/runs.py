@@ -22,7 +22,7 @@ from mosearch.budget.plan import Plan
 from mosearch.config import Settings, checked
 from mosearch.errors import InputError
 from mosearch.evolve.settings import TUNABLE, GaSettings
-from mosearch.files import write_atomically, writing_to
+from mosearch.files import signature, write_atomically, writing_to
 from mosearch.objectives import Metrics, Objectives
 from mosearch.recipe import Recipe, Recipes
 from mosearch.spec import SearchSpec, SpaceSpec, Spec, longer_side
@@ -338,6 +338,11 @@ class Run:
         summary |= {"seconds": seconds} | ({"tuned": tuned} if tuned else {})
         _write_json(self.path / "summary.json", summary)
         shutil.rmtree(self.path / "work", ignore_errors=True)
+
+    @property
+    def signature(self) -> str:
+        """Text to put in a file made from this run, to know it again by."""
+        return signature(self.summary())
 
     @property
     def baseline(self) -> Row | None:

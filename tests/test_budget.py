@@ -57,11 +57,11 @@ class Machine:
         pixels, training = Batches.pixels, Batches.training
 
         def scored(batches, positions):
-            self.work(0.002 * len(positions))
+            self.work(0.004 * len(positions))
             return pixels(batches, positions)
 
         def stepped(batches, recipe, *rest):
-            self.trained += self.work(0.02 * recipe.batch)
+            self.trained += self.work(0.04 * recipe.batch)
             return training(batches, recipe, *rest)
 
         monkeypatch.setattr(Batches, "pixels", scored)
@@ -78,8 +78,8 @@ class Machine:
 
 
 def search(tmp_path, budget, **more):
-    data = save_arrays(tmp_path / "data.npz", (60, 60, 60), side=4)
-    settings = {"objectives": "acc,flops", "size": 0, "blocks": 1, "finalists": 3, "batch": 32}
+    data = save_arrays(tmp_path / "data.npz", (60, 60, 60), side=2)
+    settings = {"objectives": "acc,flops", "size": 0, "blocks": 1, "finalists": 2, "batch": 32}
     settings |= {"algorithm": "random", "data": data, "out": tmp_path / "run", "quiet": True}
     return mosearch.search("gadnet", budget=budget, **settings | more)
 
@@ -88,12 +88,12 @@ def search(tmp_path, budget, **more):
     ("speed", "slows_at"), [(1, math.inf), (10, math.inf), (0.1, math.inf), (1, 10), (1, 70)]
 )
 def test_a_budget_is_kept_on_any_machine(speed, slows_at, tmp_path, monkeypatch):
-    machine, budget = Machine(monkeypatch, speed, slows_at), 400 if speed < 1 else 100
+    machine, budget = Machine(monkeypatch, speed, slows_at), {0.1: 900, 1: 100, 10: 20}[speed]
     run = search(tmp_path, budget)
     assert machine.now == pytest.approx(budget, rel=0.03)
     assert machine.trained > 0.55 * budget
     assert (
-        run.plan.base_steps == pytest.approx(0.27 * budget * speed / 0.704, rel=0.15)
+        run.plan.base_steps == pytest.approx(0.27 * budget * speed / 1.408, rel=0.15)
         or slows_at < 30
     )
 
@@ -117,7 +117,7 @@ def test_too_short_a_budget_is_refused_before_training(tmp_path, monkeypatch):
     machine = Machine(monkeypatch, 0.1)
     with pytest.raises(mosearch.InputError, match="too short"):
         search(tmp_path, 100)
-    assert machine.now < 25
+    assert machine.now < 45
     assert not (tmp_path / "run").exists()
 
 

@@ -238,6 +238,6 @@ def test_a_file_is_known_by_the_config_beside_it(tmp_path):
 def test_bad_input_is_refused_before_a_run_is_made(line, cause, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copy(backbone_file(tmp_path, "test_resnet"), "test_vit.safetensors")
-    assert main(line.split()) == 2
+    assert main([*line.split(), "--budget=20s"]) == 2
     assert cause in capsys.readouterr().err.splitlines()[-1]
     assert not (tmp_path / "runs").exists()

@@ -11,7 +11,7 @@ from mosearch.deploy.classifier import TOLERANCE, difference
 from mosearch.deploy.int8 import to_int8
 from mosearch.deploy.models import Model
 from mosearch.errors import InputError
-from mosearch.files import check_replaceable, signature, write_guarded
+from mosearch.files import check_replaceable, write_guarded
 from mosearch.learn.weights import load_weights
 from mosearch.runs import Row, Run
 
@@ -92,14 +92,14 @@ def _metadata(model: Model) -> dict[str, str]:
         "preprocessing": PREPROCESSING,
         "value_range": json.dumps(model.card["preprocessing"]["value_range"]),
         "genome": model.row["genome"],
-        "run": signature(model.run.summary()),
+        "run": model.run.signature,
     } | {k: json.dumps(model.card[k]) for k in ("operating_point", "source") if model.card.get(k)}
 
 
 def _signatures(run: Run) -> list[str | bytes]:
     """What shows that a file is an earlier export of this run, or the timing script."""
     script = (stopwatch.__doc__ or "").partition("\n")[0]
-    found: list[str | bytes] = [signature(run.summary()), *filter(None, [script])]
+    found: list[str | bytes] = [run.signature, *filter(None, [script])]
     if run.format == 1:  # whose exports were unsigned, but hold the classifier's biases
         for row in run.front():
             found += [

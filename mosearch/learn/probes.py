@@ -15,6 +15,7 @@ from mosearch.learn.weights import Weights, load_matching
 from mosearch.space import Genome, PretrainedSpace
 
 CACHE_BYTES = 500 << 20
+BLENDED_PENALTY = 0.8  # cross-validation would be fooled by features tuned on the same images
 
 
 class Probes:
@@ -53,6 +54,16 @@ class Probes:
         features = self._extracted(network, genome, self.data.train, images)
         return self._fitted(features, balanced, ridge.PENALTIES)
 
+    @torch.no_grad()
+    def blend(self, network: Any, genome: Genome, images: int, balanced: bool) -> None:
+        """Make a tuned head the mean of itself and a new probe, which errs in other places."""
+        features = self._extracted(network, genome, self.data.train, images)
+        probe, head = self._fitted(features, balanced, [BLENDED_PENALTY]), network.head
+        factor = ridge.usual_sharpness(len(probe.bias)) / probe.sharpness
+        slopes = probe.weight.T * (probe.scale / head.scale.cpu())
+        for own, new in (head.linear.weight, slopes), (head.linear.bias, probe(head.mean.cpu())):
+            own.lerp_(factor * new.to(own.device), 0.5)
+
     def score(
         self,
         genome: Genome,
@@ -80,7 +91,10 @@ class Probes:
         return features
 
 
-def head_weights(probe: ridge.Probe) -> Weights:
+def head_weights(probe: ridge.Probe, softened: bool = False) -> Weights:
+    """`softened` leaves fine-tuning something to learn from images that the probe has right."""
+    usual = ridge.usual_sharpness(len(probe.bias))
+    factor = min(1, usual / probe.sharpness) if softened else 1
     names = "mean", "scale", "linear.weight", "linear.bias"
-    values = probe.mean, probe.scale, probe.weight.T, probe.bias
+    values = probe.mean, probe.scale, probe.weight.T * factor, probe.bias * factor
     return {f"head.{name}": value for name, value in zip(names, values, strict=True)}

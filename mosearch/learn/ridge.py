@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 PENALTIES = 0.1, 0.4, 1.6, 6.4  # on features of about unit length
-SHARPNESS = [2 ** (half / 2) for half in range(2, 13)]  # factors that make outputs into logits
+SHARPNESS = 0.5, 0.7, 1.0, 1.4, 2.0, 2.8  # of `usual_sharpness`
 SMOOTHING = 0.05  # so that no error in a label counts for too much
 
 
@@ -23,10 +23,16 @@ class Probe:
     weight: Tensor
     bias: Tensor
     penalty: float
+    sharpness: float  # the factor that made its outputs into logits
     held_out: Tensor  # each training image's logits, from a fit without its group
 
     def __call__(self, features: Tensor) -> Tensor:
         return ((features.float() - self.mean) * self.scale) @ self.weight + self.bias
+
+
+def usual_sharpness(classes: int) -> float:
+    """A factor that turns the output for a sure class into a sure probability."""
+    return 2 * math.log(3 * classes)
 
 
 def fit(
@@ -49,6 +55,7 @@ def fit(
     targets = (F.one_hot(truth, classes) - 1 / classes) * roots
     dual = width >= count
     gram = design @ design.T if dual else design.T @ design
+    factors = [each * usual_sharpness(classes) for each in SHARPNESS]
     found: list[tuple[float, Probe]] = []
     for penalty in penalties:
         factor = torch.linalg.cholesky(gram + penalty * torch.eye(len(gram)))
@@ -61,13 +68,15 @@ def fit(
         held_out = (targets - _held_out(half, dual, targets - design @ weight, groups)) / roots
         losses = (
             F.cross_entropy(held_out * each, truth, reduction="none", label_smoothing=SMOOTHING)
-            for each in SHARPNESS
+            for each in factors
         )
         loss, sharpness = min(
-            zip((float(each @ roots**2) for each in losses), SHARPNESS, strict=True)
+            zip((float(each @ roots**2) for each in losses), factors, strict=True)
         )
         slopes, bias = weight[:-1] * (sharpness / math.sqrt(width)), weight[-1] * sharpness
-        found.append((loss, Probe(mean[0], scale, slopes, bias, penalty, held_out * sharpness)))
+        found.append(
+            (loss, Probe(mean[0], scale, slopes, bias, penalty, sharpness, held_out * sharpness))
+        )
         if loss > min(loss for loss, _ in found):  # it only gets worse from here
             break
     return min(found, key=lambda pair: pair[0])[1]

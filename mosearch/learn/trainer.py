@@ -50,6 +50,7 @@ class Task:
     statistics: int = 0  # images behind BN's statistics, if not the usual number
     seconds: float | None = None  # train for this long, whatever steps that makes
     probe: int = 0  # begin from published weights, with a head fitted to this many images
+    blends: bool = False  # and end by blending the head with a new one
 
 
 @dataclass(frozen=True)
@@ -200,6 +201,8 @@ class Trainer:
                 on_step=on_step,
             )
         recompute_statistics(network, training, task.statistics or STATISTICS_IMAGES[task.final])
+        if task.blends and steps:
+            self.probes.blend(network, task.genome, task.probe, recipe.adjusted)
         weights = snapshot(network) if task.final or task.parent else None
         if task.final:
             network = self.network(task.genome, start=weights)
@@ -242,6 +245,7 @@ class Trainer:
         untuned = Outcome(found.metrics, 0, None, 0, snapshot(network), found)
         if not task.steps:
             return untuned
+        load_matching(network, head_weights(probe, softened=True))
         with suppress(Diverged):
             tuned = self._trained(task, network, checkpoint, on_step)
             measure = "balanced_likelihood" if balanced else "likelihood"

@@ -64,6 +64,7 @@ def train(
         made = trials.task(genome, steps, len(job.trainer.validation), True)
         raced = trials.finished("race", genome) if stage == "final" else None
         weights = load_weights(trials.weights_file(raced)) if raced and raced.steps else start
+        made = replace(made, blends=bool(made.probe) and stage == "final")
         return replace(made, start=weights, parent=shared if relay else made.parent)
 
     with progress.stage(stage):
@@ -125,7 +126,9 @@ def _timed(
     """The next tasks with their time, of the `seconds` that all the waiting genomes have."""
     each = seconds * statistics.fmean(work[: len(tasks)]) / sum(work)
     images = planning.final_statistics(paces[0], each)
-    scored = (images + len(job.trainer.validation)) / len(tasks) + tested
+    scored = (images + len(job.trainer.validation) + tasks[0].probe * tasks[0].blends) / len(
+        tasks
+    ) + tested
     allowance = planning.next_training(seconds, work, [p.image * scored for p in paces], len(tasks))
 
     def timed(task: Task) -> Task:

@@ -62,7 +62,7 @@ def write_report(
         results = [retimed(results[0], latency)]
         subtitle, suffix = f"{subtitle}, with the latencies in {latency.name}", f"-{latency.stem}"
 
-    token = signature(*(run.summary() for run in runs))
+    token = signature(*(run.signature for run in runs))
     front, generations = front_chart(results), generations_chart(results)
     charts = {f"pareto{suffix}": front, "generations": None if latency else generations}
     files = {

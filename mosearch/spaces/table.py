@@ -1,13 +1,12 @@
 """A precomputed table of genomes and their metrics, as a search space."""
 
-import csv
-import io
 import math
 import re
 from pathlib import Path
 
 import numpy as np
 
+from mosearch.delimited import Line, read_lines
 from mosearch.errors import InputError, unknown
 from mosearch.objectives import COSTS, QUALITIES, Metrics
 from mosearch.space import Gene, Genome, Space
@@ -130,26 +129,19 @@ class TableSpace(Space):
 
 def _read(path: Path) -> list[Row]:
     """The lines below the header, which is the first line with a `genome` cell."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"can't read {path} ({error.strerror}): check the path") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from None
-    for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        lines = ([cell.strip() for cell in cells] for cells in reader)
-        try:
-            header = next((c for c in lines if "genome" in map(str.lower, c)), None)
-            body = [(reader.line_num, cells) for cells in lines if any(cells) and cells != header]
-        except csv.Error as error:
-            raise InputError(f"{path} is not a CSV file ({error}): check its quotes") from None
-        if header:
-            return _named(path, [name.lower() for name in header], body)
-    raise InputError(f"{path} has no genome column: start it with a line such as genome,acc,flops")
+    lines = read_lines(path)[0]
+    top = next((n for n, line in enumerate(lines) if "genome" in map(str.lower, line.cells)), None)
+    if top is None:
+        raise InputError(
+            f"{path} has no genome column: start it with a line such as genome,acc,flops"
+        )
+    header = lines[top].cells
+    return _named(
+        path, [name.lower() for name in header], [x for x in lines[top:] if x.cells != header]
+    )
 
 
-def _named(path: Path, names: list[str], body: list[tuple[int, list[str]]]) -> list[Row]:
+def _named(path: Path, names: list[str], body: list[Line]) -> list[Row]:
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise InputError(f"{path} has two columns called {repeated[0]}: rename one")
     if not body:

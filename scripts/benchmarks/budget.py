@@ -1,4 +1,4 @@
-"""Whether whole commands keep their budgets, each from the start of its process with an empty cache.
+"""Whether commands keep their budgets, from the start of the process and with an empty cache.
 
 `stages` is the share of the time in training, search and testing. `networks` is the part of that
 which ran networks, without counting costs, estimating latency or choosing genomes. `silence` is

@@ -59,7 +59,8 @@ class Pretrained(Protocol):
 
     def recipe(self, data: Dataset, objectives: Objectives) -> Recipe:
         return Recipe(
-            rate=0.02,
+            rate=0.008,
+            smoothing=0.05,
             adam_share=0.04,
             batch=32,
             frozen=0.25,
@@ -67,7 +68,7 @@ class Pretrained(Protocol):
             flip=data.flips,
             vertical_flip=data.vertical_flips,
             shift=0,
-            zoom=1.25,
+            zoom=1.2,
             exposure=0.2,
         )
 

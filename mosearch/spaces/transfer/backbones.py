@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,17 @@ class Backbone(BaseModel):
     def weights(self) -> dict[str, Tensor]:
         pinned = None if hub.is_file(self.source) else self.revision
         return hub.read_tensors(hub.locate(self.source, revision=pinned))
+
+    def loaded(self, weights: dict[str, Tensor], channels: int, size: Size | None) -> nn.Module:
+        """The network with all these weights. timm would pass over some that don't fit."""
+        with suppress(RuntimeError):
+            model: Any = create(self.architecture, channels, size, weights)
+            heads = model.pretrained_cfg["classifier"]
+            own = {name for name, _ in model.named_parameters()}
+            spare = weights.keys() - model.state_dict().keys() - dict(model.named_buffers()).keys()
+            if own <= weights.keys() and all(name.startswith(heads) for name in spare):
+                return model
+        raise InputError(f"{self.source} doesn't hold the weights of timm's {self.architecture}")
 
 
 def describe(name: str) -> Backbone:

@@ -23,7 +23,7 @@ DEFAULTS = {
 SIDES = (48, 64, 96, 128, 160, 224, 320, 448, 640, 1024)  # of a square of the same area
 ENLARGED = 160  # small images are enlarged up to this side, which published networks need
 FEWEST_PATCHES = 6  # along a transformer's side
-TIMED_SIDE, TIMED_IMAGES = 96, 8
+TIMED_SIDE, TIMED_IMAGES = 128, 8
 
 
 def select(names: Sequence[str], shape: tuple[int, int, int], room: Allowance) -> dict[str, Any]:

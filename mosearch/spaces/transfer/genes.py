@@ -12,10 +12,10 @@ from mosearch.errors import InputError
 from mosearch.family import Options, SpaceConfig
 from mosearch.space import Gene, Genome, Preprocessing, PretrainedSpace
 from mosearch.spaces.transfer import fused
-from mosearch.spaces.transfer.backbones import Backbone, Size, create
+from mosearch.spaces.transfer.backbones import Backbone, Size
 from mosearch.spaces.transfer.network import Cut, Template, template
 
-READS = 3  # the taps that a head reads: the cut's, and those just before it
+READS = 7  # the taps that a head reads: the cut's, and those just before it
 USUAL_SIDE = 160  # of the baseline
 
 
@@ -65,7 +65,9 @@ class TransferSpace(PretrainedSpace):
         wholes = sorted(found, key=lambda genome: (-genome[0], -genome[1]))
         places = np.array([genome[:2] for genome in wholes], float)
         order = pareto.spread(places[:, :1] * 0, len(wholes), places)
-        cuts = (self.repair((*wholes[i][:2], wholes[i][2] * n // 7)) for n in (6, 3) for i in order)
+        cuts = (
+            self.repair((*wholes[i][:2], wholes[i][2] * n // 7)) for n in (6, 4, 2) for i in order
+        )
         return list(dict.fromkeys([self.repair((0, 0, 0)), *cuts]))
 
     def _parts(self, genome: Genome) -> tuple[Backbone, Size, Template]:
@@ -99,12 +101,7 @@ class TransferSpace(PretrainedSpace):
         if key not in self._fitted:
             prefix = f"{genome[0]}/"
             own = {k.removeprefix(prefix): t for k, t in published.items() if k.startswith(prefix)}
-            try:
-                model = create(backbone.architecture, self.config.shape[2], key[1], own)
-            except RuntimeError:
-                raise InputError(
-                    f"{backbone.source} doesn't hold the weights of timm's {backbone.architecture}"
-                ) from None
+            model = backbone.loaded(own, self.config.shape[2], key[1])
             self._fitted[key] = {f"features.{k}": t for k, t in model.state_dict().items()}
         return self._fitted[key]
 

@@ -15,9 +15,8 @@ from torch import Tensor, fx, nn
 
 from mosearch.spaces.transfer.backbones import Size, create
 
-TAPS = 8
-SHALLOW = 0.2  # the share of a backbone's blocks that is too early to read
-NARROW = 0.6  # a tap has at least this share of the width of any before it
+TAPS = 14
+SHALLOW = 0.15  # the share of a backbone's blocks that is too early to read
 CONTAINERS = nn.Sequential, nn.ModuleList, nn.ModuleDict
 
 
@@ -97,7 +96,7 @@ class Template:
 
         An inverted residual's expansion tells a linear head far more than its narrow output does.
         """
-        found, widest = [], 0
+        found = []
         blocks = [name for name in self.shapes if name in self.blocks]
         for block in blocks[int(SHALLOW * len(blocks)) :]:
             inner = [
@@ -106,9 +105,7 @@ class Template:
                 if name.startswith(f"{block}.")
                 and isinstance(self.model.get_submodule(name), layers.BatchNormAct2d)
             ]
-            tap = max([*inner, block], key=self.width)
-            widest = max(widest, self.width(tap))
-            found += [tap] * (self.width(tap) >= NARROW * widest)
+            found.append(max([*inner, block], key=self.width))
         places = np.linspace(0, len(found) - 1, min(len(found), TAPS - 1)).round()
         return (*(found[int(place)] for place in places), "")
 
