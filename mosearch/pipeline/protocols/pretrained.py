@@ -59,7 +59,7 @@ class Pretrained(Protocol):
 
     def recipe(self, data: Dataset, objectives: Objectives) -> Recipe:
         return Recipe(
-            rate=0.008,
+            rate=0.011,
             smoothing=0.05,
             adam_share=0.04,
             batch=32,
@@ -68,7 +68,7 @@ class Pretrained(Protocol):
             flip=data.flips,
             vertical_flip=data.vertical_flips,
             shift=0,
-            zoom=1.2,
+            zoom=1.3,
             exposure=0.2,
         )
 
