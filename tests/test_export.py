@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -192,3 +193,33 @@ def test_passes_shrink_as_activations_grow(imbalanced, tmp_path):
     run = with_card(imbalanced, tmp_path / "run", preprocessing=pixels)
     (model,) = load_models(run, [run.pick()], torch.device("cpu"))
     assert 1 <= model.pass_size <= 5
+
+
+def test_a_format_1_runs_unsigned_export_is_known_by_its_weights(finished, tmp_path):
+    stored = Path(__file__).parent / "stored" / "format-1" / "gadnet"
+    out = tmp_path / "model.onnx"
+    out.write_bytes(formats.to_onnx(mosearch.load(finished)))
+    with pytest.raises(mosearch.InputError, match="--force"):
+        mosearch.export(stored, out)
+    out.write_bytes(formats.to_onnx(mosearch.load(stored)))
+    assert mosearch.export(stored, out, pick="knee")
+
+
+@pytest.mark.slow
+def test_a_pt2_file_has_the_decision_too(imbalanced, tmp_path):
+    point = {"normal": "good", "recall": 0.9, "threshold": 0.0}
+    mosearch.export(
+        with_card(imbalanced, tmp_path / "run", operating_point=point), tmp_path / "m.pt2"
+    )
+    pixels = np.random.default_rng(0).integers(256, size=(3, 8, 8, 3), dtype=np.uint8)
+    probabilities, labels = formats.pt2_outputs((tmp_path / "m.pt2").read_bytes())(pixels)
+    assert labels.tolist() == (2 * (probabilities[:, 2] > probabilities[:, 0])).tolist()
+
+
+@pytest.mark.slow
+def test_a_report_replaces_a_users_page_only_by_force(imbalanced, tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    words = ["report", str(imbalanced.path), "--out", str(tmp_path), "--no-pictures"]
+    assert main(words) == 2
+    assert (tmp_path / "report.html").read_text() == "mine"
+    assert main([*words, "--force"]) == 0
