@@ -31,7 +31,7 @@ def chunks(
         positions = np.arange(start, min(start + size, count))
         pixels = split.take(positions)
         if scale:  # resizing the stored pixels again would blur them
-            resized = read_at([split.paths[i] for i in positions], others, scale)
+            resized = read_at([split.paths[i] for i in positions.tolist()], others, scale)
         else:
             resized = [np.stack([fit(as_image(x), shape) for x in pixels]) for shape in others]
         by_shape = {stored: pixels} | dict(zip(others, resized, strict=True))

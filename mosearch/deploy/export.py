@@ -1,13 +1,13 @@
 """Writing models as files that run without mosearch, each verified against its source."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from mosearch import datasets
 from mosearch.data import PREPROCESSING
 from mosearch.deploy import formats, litert, stopwatch
-from mosearch.deploy.classifier import TOLERANCE, difference
+from mosearch.deploy.classifier import TOLERANCE, FileRunner, difference
 from mosearch.deploy.int8 import to_int8
 from mosearch.deploy.models import Model
 from mosearch.errors import InputError
@@ -16,7 +16,7 @@ from mosearch.learn.weights import load_weights
 from mosearch.runs import Row, Run
 
 # By suffix: how to make the file, and how to run it.
-FORMATS = {
+FORMATS: dict[str, tuple[Callable[..., bytes], Callable[[bytes], FileRunner]]] = {
     ".onnx": (formats.to_onnx, formats.onnx_outputs),
     ".pt2": (formats.to_pt2, formats.pt2_outputs),
     ".tflite": (litert.to_tflite, litert.tflite_outputs),

@@ -41,16 +41,17 @@ def count_flops(network: nn.Module, image: Tensor, modules_only: bool = False) -
     rules: dict[type, Callable | None] = thop_rules | dict.fromkeys(PRODUCTS, product)
     rules |= {nn.BatchNorm1d: norm, nn.BatchNorm2d: norm}
     rules |= dict.fromkeys((nn.Sequential, *TRANSPOSED))  # counted by their parts, and by torch
-    counter, totals = FlopCounterMode(display=False), []
+    counter = FlopCounterMode(display=False)
+    ruled: list[Any] = []
     # Not thop.profile: it matches exact types, and miscounts a module that has two parents.
     with warnings.catch_warnings(action="ignore"), torch.no_grad(), ExitStack() as stack:
         for module in network.eval().modules():
             if rule := next((rules[kind] for kind in type(module).__mro__ if kind in rules), None):
                 module.total_ops = torch.zeros(1, dtype=torch.float64)
-                totals.append(module)
+                ruled.append(module)
                 stack.enter_context(module.register_forward_hook(rule))
         if not modules_only:
             stack.enter_context(counter)
         network(image)
-    counted = sum(float(module.total_ops) for module in totals)  # type: ignore[arg-type]
+    counted = sum(float(module.total_ops) for module in ruled)
     return round(counted) + max(0, counter.get_total_flops() // 2 - sum(seen))

@@ -24,7 +24,7 @@ class CustomSpace(NetworkSpace):
     """Holds the file's text, not its objects, so that it can be sent to a worker."""
 
     def __init__(self, source: bytes, filename: str, config: SpaceConfig) -> None:
-        self.source, self.filename, self.config = source, filename, config
+        self.code, self.filename, self.config = source, filename, config
         names = _executed(source, filename)
         super().__init__(_genes(names.get("GENES"), filename))
         try:
@@ -50,12 +50,12 @@ class CustomSpace(NetworkSpace):
             ) from None
 
     def repair(self, genome: Genome) -> Genome:
-        repair = _executed(self.source, self.filename).get("repair")
+        repair = _executed(self.code, self.filename).get("repair")
         return (repair and self._genome(repair(self.values(genome)) or {}, "repair")) or genome
 
     def build(self, genome: Genome) -> nn.Module:
         height, width, channels = self.config.shape
-        build = _executed(self.source, self.filename)["build"]
+        build = _executed(self.code, self.filename)["build"]
         network = build(self.values(genome), (channels, height, width), self.config.classes)
         if not isinstance(network, nn.Module):
             raise InputError(f"build in {self.filename} must return an nn.Module, not {network!r}")
