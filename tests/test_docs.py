@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import EXAMPLE, TINY
+from conftest import EXAMPLE, TINY, backbone_file
 from PIL import Image
 
 from mosearch import config, spaces
@@ -40,7 +40,7 @@ def test_every_setting_is_listed():
         *(spaces.family(s).options.model_fields for s in spaces.BUILT_IN)
     )
     listed = set(re.findall(r"`(\w+)`", text(ROOT / "docs" / "settings.md")))
-    assert names - listed == {"space", "options", "published"}  # which users don't set
+    assert names - listed == {"space", "options", "published", "backbones"}  # which users don't set
 
 
 @pytest.mark.slow
@@ -74,6 +74,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         return settings.changed(**small, size=settings.size or 0)
 
     monkeypatch.setattr("mosearch.api.gather", shrunk)
+    backbones = {str(backbone_file(tmp_path, "test_efficientnet")): 0}
+    monkeypatch.setattr("mosearch.spaces.transfer.catalogue.DEFAULTS", backbones)
     for language, code in BLOCK.findall(text(page)):
         if language == "toml":
             assert not config.gather(None, {"space": "gadnet", **tomllib.loads(code)}).options

@@ -57,7 +57,7 @@ def textbook_epoch(root: Path) -> int:
 
 
 def our_epoch(root: Path) -> int:
-    dataset, test = load(str(root), image_size=SIDE)
+    dataset, test = load(str(root), image_size=SIDE, near_copies=False)  # all are one scene
     rng, seen = np.random.default_rng(0), 0
     for split in (dataset.train, dataset.validation, test):
         order = rng.permutation(len(split))

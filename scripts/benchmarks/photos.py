@@ -28,7 +28,7 @@ from record import RESULTS, spread
 
 import mosearch
 from mosearch.deploy import formats, stopwatch
-from mosearch.reporting.style import COLOURS, styled
+from mosearch.reporting.style import styled
 
 LEADS = "at_half", "at_equal", "best"
 
@@ -123,10 +123,10 @@ def leads(ours, rival):
 def plot(results, seconds, path):
     figure = Figure(figsize=(3.1 * len(results), 3.6), layout="constrained")
     kinds = {
-        f"mosearch-{seconds}s": ("mosearch transfer", "o-", COLOURS[0]),
-        "by-hand": ("fine-tuning by hand", "s-", COLOURS[1]),
-        "new-heads": ("whole backbones, new head", "^", COLOURS[2]),
-        "autogluon": ("AutoGluon, medium_quality", "D", COLOURS[3]),
+        f"mosearch-{seconds}s": ("mosearch transfer", "o-", "C0"),
+        "by-hand": ("fine-tuning by hand", "s-", "C1"),
+        "new-heads": ("whole backbones, new head", "^", "C2"),
+        "autogluon": ("AutoGluon, medium_quality", "D", "C3"),
     }
     handles = {}
     for axes, (name, sides) in zip(
