@@ -182,7 +182,7 @@ def test_int8_pools_odd_maps_rightly_and_cannot_overflow():
     made = Classifier(Normalise([0] * 3, [10] * 3), network, (3, 3, 3))
     pixels = np.random.default_rng(0).integers(150, 256, size=(64, 3, 3, 3), dtype=np.uint8)
     version = next(quantise.versions(formats.to_onnx(made), pixels))
-    assert version.layers == version.of == 3
+    assert (version.layers, version.of) == (2, 3)
     found = formats.onnx_runner(version.content)(pixels)
     np.testing.assert_allclose(found, torch_runner(made)(pixels), atol=0.01)
 

@@ -47,19 +47,21 @@ def to_int8(model: Model, content: bytes, data: Dataset, test: Split) -> tuple[b
         compared = _compare(model, content, version.content, data.validation, measures(model))
         # The expected loss is the less noisy, so a version can't pass by lucky mistakes.
         loss = max(compared.loss, compared.expected_loss)
-        if not best or (compared.loss > LIMIT, loss) < best[0]:
-            best = (compared.loss > LIMIT, loss), version, compared
+        if not best or loss < best[0]:
+            best = loss, version, compared
         if loss <= AIM:
             break
     if not best:
         raise InputError(f"model {model.row['id']} has no layer to quantise: leave out --int8")
-    _, version, compared = best
-    if not compared.loss <= LIMIT:
+    loss, version, compared = best
+    if not loss <= LIMIT:
         measure, (before, after) = max(compared.scores.items(), key=lambda s: s[1][0] - s[1][1])
+        cause = f"validation {measure} falls from {before:.1f}% to {after:.1f}%"
+        if compared.loss <= LIMIT:
+            cause = f"answers change enough to cost about {loss:.1f} points"
         raise InputError(
-            f"in int8, model {model.row['id']}'s validation {measure} falls from {before:.1f}% to "
-            f"{after:.1f}%, by more than {LIMIT:g} points, so nothing was written: leave out "
-            "--int8, or pick another model"
+            f"in int8, model {model.row['id']}'s {cause}. The limit is {LIMIT:g} points, so "
+            "nothing was written: leave out --int8, or pick another model"
         )
     tested = _compare(model, content, version.content, test, [*measures(model), "acc"])
     files, threads = (content, version.content), model.run.settings.latency_threads

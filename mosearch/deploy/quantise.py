@@ -15,7 +15,7 @@ from mosearch.deploy import formats
 from mosearch.deploy.classifier import INPUT
 
 LAYERS = ("Conv", "Gemm")
-BETWEEN = ("Relu", "Clip", "Concat", "Add", "AveragePool", "MaxPool", "GlobalAveragePool")
+BETWEEN = ("Relu", "Clip", "Concat", "Add", "AveragePool", "MaxPool")
 # The first layers lose most in int8, above all in MobileNets, and hold the fewest weights.
 FLOAT_SHARES = (0, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 7 / 8)
 # Without VNNI, x86 adds pairs of products in 16 bits, which larger weights overflow.
@@ -43,7 +43,7 @@ def versions(content: bytes, images: np.ndarray) -> Iterator[Quantised]:
         model = onnx.load_from_string(content)
         layers = _layers(model)[first:]
         _round_weights(model, layers, means)
-        yield Quantised(_quantised(model, layers, batches), len(layers), count)
+        yield Quantised(_quantised(model, layers, batches), len(layers), count + 1)
 
 
 def _cut(model: onnx.ModelProto, first: int) -> int:
@@ -55,7 +55,7 @@ def _cut(model: onnx.ModelProto, first: int) -> int:
     nodes, layers = list(model.graph.node), _layers(model)
     places = {node.name: place for place, node in enumerate(nodes)}
     for index in range(first, 0, -1):
-        later = nodes[places[layers[index].name] :]
+        later = nodes[places[layers[index].name] : places[layers[-1].name] + 1]
         read = {name for node in later if node.op_type in LAYERS + BETWEEN for name in node.input}
         if not any(layer.input[0] in read for layer in layers[:index]):
             return index
@@ -63,8 +63,9 @@ def _cut(model: onnx.ModelProto, first: int) -> int:
 
 
 def _layers(model: onnx.ModelProto) -> list[NodeProto]:
+    """All but the last: a head magnifies its inputs' errors, and 8-bit scores would tie."""
     stored = {tensor.name for tensor in model.graph.initializer}
-    return [n for n in model.graph.node if n.op_type in LAYERS and n.input[1] in stored]
+    return [n for n in model.graph.node if n.op_type in LAYERS and n.input[1] in stored][:-1]
 
 
 def _input_means(model: onnx.ModelProto, batches: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
@@ -115,7 +116,10 @@ def _quantised(
         def get_next(self) -> dict | None:
             return next(feeds, None)
 
-    names = [node.name for node in model.graph.node]
+    nodes = list(model.graph.node)
+    names = [node.name for node in nodes]
+    start, end = names.index(layers[0].name), names.index(layers[-1].name) + 1
+    end += nodes[end].op_type == "Relu"
     with tempfile.TemporaryDirectory() as folder:
         source, result = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
         source.write_bytes(model.SerializeToString())
@@ -131,11 +135,7 @@ def _quantised(
             reduce_range=True,
             activation_type=quantization.QuantType.QUInt8,
             op_types_to_quantize=[*LAYERS, *BETWEEN],
-            nodes_to_quantize=names[names.index(layers[0].name) : names.index(layers[-1].name) + 1],
-            # Scores in 8 bits would tie.
-            extra_options={
-                "CalibMovingAverage": True,
-                "OpTypesToExcludeOutputQuantization": ["Gemm"],
-            },
+            nodes_to_quantize=names[start:end],
+            extra_options={"CalibMovingAverage": True},
         )
         return result.read_bytes()
