@@ -53,7 +53,9 @@ def test_the_largest_images_and_the_most_classes_fit_in_3_gb(counts, size, tmp_p
     data = save_arrays(tmp_path / "data.npz", counts, side=min(size, 8))
     short = 1 if size > 4 else 0.02
     settings = {"base_epochs": short, "epochs": short, "evaluations": 2, "finalists": 1}
-    words = command("gadnet", "--data", data, "--out", tmp_path / "run", image_size=size, **settings)
+    words = command(
+        "gadnet", "--data", data, "--out", tmp_path / "run", image_size=size, **settings
+    )
     process = subprocess.Popen([sys.executable, "-m", "mosearch", *words, "--objectives=acc,flops"])
     _, process.returncode, usage = os.wait4(process.pid, 0)
     assert process.returncode == 0

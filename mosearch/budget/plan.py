@@ -3,6 +3,7 @@
 No function here reads a clock or keeps state. A stage asks again whenever it knows more.
 """
 
+import itertools
 import math
 import statistics
 from collections.abc import Sequence
@@ -17,7 +18,9 @@ STATISTICS_IMAGES = 256, 1024  # behind BN's statistics: for a proxy score, and 
 RELAY_LEAD = 2.2  # times the steps for a relay's first finalist, which has none before it
 HALVING = 3  # each round keeps a third of the candidates, and trains three times as long
 EFFICIENCY = 0.6  # time goes as this power of FLOPs: small networks use a device poorly
-TOP_PASS = 7.0, 40.0  # the seconds of the costliest pass, and the time left at which that holds
+TOP_PASS = 7.5, 40.0  # the seconds of the costliest pass, and the time left at which that holds
+PASSES = 1.7, 2.8  # all of them over the costliest, in the shortest runs and in long ones
+RACE_STEPS = 60  # fewer say less of a network than its probe does
 OVERHEAD = 0.3  # the most of the finalists' time that goes to scoring and testing them
 
 
@@ -109,13 +112,14 @@ def passes_within(seconds: Sequence[float], left: float, needed: Sequence[int]) 
 
     A longer run gives a smaller share of its time to them, as fine-tuning goes on gaining.
     """
-    top, logs = TOP_PASS[0] * (max(1, left) / TOP_PASS[1]) ** 0.55, [*map(math.log, seconds)]
+    top, logs = TOP_PASS[0] * (max(1, left) / TOP_PASS[1]) ** 0.5, [*map(math.log, seconds)]
+    total = top * min(PASSES[0] + left / 300, PASSES[1])
     waiting = [index for index, time in enumerate(seconds) if time <= top]
     kept = list({*needed, *sorted(waiting, key=seconds.__getitem__)[-1:]})
     while waiting := [index for index in waiting if index not in kept]:
         farthest = max(waiting, key=lambda index: min(abs(logs[index] - logs[k]) for k in kept))
         waiting.remove(farthest)
-        kept += [farthest] * (sum(seconds[k] for k in (*kept, farthest)) <= 2.2 * top)
+        kept += [farthest] * (sum(seconds[k] for k in (*kept, farthest)) <= total)
     return kept
 
 
@@ -146,8 +150,14 @@ def fit_finalists(plan: Plan, pace: Pace, seconds: float, held_out: int) -> Plan
     if "finalists" in plan.fixed:
         return plan
     affordable = OVERHEAD * seconds / pace.trial(0, held_out + MIN_IMAGES) - 1
-    finalists = _between(2, affordable, plan.finalists)
-    return replace(plan, finalists=finalists, entrants=_between(0, affordable / 2, plan.entrants))
+    return replace(plan, finalists=_between(2, affordable, plan.finalists))
+
+
+def entrants(paces: Sequence[Pace], seconds: float, validation: int) -> int:
+    """How many of these, cheapest first, can race in the time. A race needs three."""
+    each = (pace.trial(RACE_STEPS, validation + 4 * MIN_IMAGES) for pace in paces)
+    count = sum(total <= seconds for total in itertools.accumulate(each))
+    return count if count >= 3 else 0
 
 
 def final_statistics(pace: Pace, seconds: float) -> int:

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mosearch.data import Split
+from mosearch.data.pictures import as_image
 from mosearch.recipe import Recipe
 
 PIXELS_A_PASS = 256 * 32 * 32  # larger batches fall out of a CPU's cache
@@ -199,3 +200,10 @@ def _window(side: int, count: int, share: float, rng: np.random.Generator) -> np
     length = round(side * share)
     offsets = np.arange(side) - rng.integers(0, side, (count, 1)) + length // 2
     return (offsets >= 0) & (offsets < length)
+
+
+def halved(split: Split) -> Split:
+    """A copy at half the height and width."""
+    images = (as_image(split.pixels[row]).reduce(2) for row in split.rows)
+    pixels = np.stack([np.atleast_3d(np.asarray(image)) for image in images])
+    return Split(pixels, np.arange(len(split)), split.labels, split.groups)

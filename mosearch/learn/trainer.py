@@ -16,7 +16,7 @@ from mosearch.budget import clock
 from mosearch.budget.plan import STATISTICS_IMAGES, Pace
 from mosearch.data import Dataset, Split
 from mosearch.learn import supernet
-from mosearch.learn.batches import Batches, Normalise
+from mosearch.learn.batches import Batches, Normalise, halved
 from mosearch.learn.device import wait_for
 from mosearch.learn.freezing import adapt_norms, freeze
 from mosearch.learn.layers import Memory, memory, trace
@@ -30,6 +30,7 @@ from mosearch.recipe import Recipe
 from mosearch.space import Genome, NetworkSpace, Preprocessing, PretrainedSpace
 
 STEP_BYTES = 1200 << 20  # for a training step on the CPU, which keeps a run under 3 GB
+HALVED_BYTES = 1 << 30  # of a split of which a copy at half the size is kept
 UNNORMED_RATE = 0.1  # for a pretrained network without BN, which large steps would wreck
 TIMED_SECONDS = 0.2  # of steps, for a first idea of the pace
 
@@ -80,7 +81,7 @@ class Trainer:
         self.space, self.data, self.device, self.base, self.alarm = space, data, device, base, alarm
         self.stack, self.compiles = stack, compiles
         self.normalise = Normalise(data.mean, data.std)
-        self._memory = cache(self._traced)
+        self._memory, self._halved = cache(self._traced), cache(halved)
         self.memory = self._memory(space.largest or space.at_level(1))
         self.training, self.validation = (
             Batches(split, self.normalise, device, self.memory.peak)
@@ -96,6 +97,11 @@ class Trainer:
         if not genome or not (own := self.space.preprocessing(genome)):
             return Batches(split, self.normalise, self.device, self.memory.peak)
         peak = self._memory(genome).peak
+        if (
+            2.4 * own.shape[0] <= self.data.shape[0]
+            and len(split) * split.pixels[0].size <= HALVED_BYTES
+        ):
+            split = self._halved(split)  # for a small network, resizing costs as much as running
         return Batches(split, Normalise(own.mean, own.std), self.device, peak, own.shape[:2])
 
     def _splits(self, genome: Genome) -> tuple[Batches, Batches]:
@@ -228,12 +234,11 @@ class Trainer:
         """A candidate is its probe. A finalist is fine-tuned from it, if that does better."""
         genome, probes, published = task.genome, self.probes, self.base or {}
         balanced = task.recipe.adjusted
-        if task.start:
+        if task.start and not published:
             network = self.network(genome, task.seed, task.start)
             if "head.linear.weight" not in task.start:
-                load_matching(
-                    network, head_weights(probes.refit(network, genome, task.probe, balanced))
-                )
+                probe = probes.refit(network, genome, task.probe, balanced)
+                load_matching(network, head_weights(probe))
             return self._trained(task, network, checkpoint, on_step)
         probe = probes.fit(genome, published, task.probe, balanced, quick=not task.final)
         found = probes.score(genome, published, probe, task.images, self.alarm)
@@ -245,11 +250,11 @@ class Trainer:
         untuned = Outcome(found.metrics, 0, None, 0, snapshot(network), found)
         if not task.steps:
             return untuned
-        load_matching(network, head_weights(probe, softened=True))
+        load_matching(network, task.start or head_weights(probe, softened=True))
         with suppress(Diverged):
             tuned = self._trained(task, network, checkpoint, on_step)
             measure = "balanced_likelihood" if balanced else "likelihood"
-            if tuned.metrics[measure] >= found.metrics[measure]:
+            if tuned.metrics[measure] >= found.metrics[measure] or not task.blends:
                 return tuned
             untuned = replace(untuned, image_seconds=tuned.image_seconds)
         return untuned

@@ -163,7 +163,6 @@ def _plan(spec: Spec, protocol: Protocol, trainer: Trainer) -> Plan:
         return int(default) if epochs is None else planning.steps_for(epochs, recipe.batch, images)
 
     scored = s.score_images or protocol.score_images
-    finalists = s.finalists or protocol.finalists(spec.search.objectives)
     plan = Plan(
         base_steps=steps(s.base_epochs, recipes.base, full) * bool(fitness.base_passes),
         evaluations=evolution.default_evaluations(spec.command, s, fitness.evaluations[0]),
@@ -172,8 +171,7 @@ def _plan(spec: Spec, protocol: Protocol, trainer: Trainer) -> Plan:
         score_images=min(validation, scored),
         probe_images=planning.probe_images(images, len(trainer.data.classes), s.budget)
         * fitness.pretrained,
-        finalists=finalists,
-        entrants=max(finalists + 2, finalists * 3 // 2) * bool(fitness.race),
+        finalists=s.finalists or protocol.finalists(spec.search.objectives),
         final_steps=steps(s.epochs, recipes.final, full * fitness.final_share),
         fixed=s.fixed,
     )

@@ -142,13 +142,32 @@ def _rechecked(job: Job, trials: Trials, progress: Progress) -> list[Trial]:
 
 
 def _raced(job: Job, trials: Trials, progress: Progress, scored: list[Trial]) -> list[Trial]:
-    """Probes underrate what fine-tunes well, so more begin to train than will finish."""
-    plan = job.run.plan
-    if plan.entrants <= plan.finalists or not plan.final_steps:
+    """Probes underrate what fine-tunes well, so more begin to train than will finish.
+
+    Only those race that can take enough steps to tell. Each one's gain corrects its proxy score.
+    """
+    run, space, fitness = job.run, job.trainer.space, job.fitness
+    if not fitness.race or not run.plan.final_steps:
         return scored
-    entrants = _promising(job, scored, plan.entrants, job.fitness.promising)
-    costs = {genome: trials.costs(genome) for genome in entrants}
-    return finals.train(job, trials, progress, "race", costs, job.fitness.race)
+    count = run.plan.finalists + max(2, run.plan.finalists // 2)
+    chosen = _promising(job, scored, count, fitness.promising)
+    costs = {g: trials.costs(g) for g in sorted(chosen, key=lambda g: trials.costs(g)["flops"])}
+    if not any(trial.stage == "race" for trial in run.trials) and not progress.over("race"):
+        paces = [job.pace.at(each["flops"], fitness.efficiency) for each in costs.values()]
+        seconds, images = fitness.race * progress.left, len(job.trainer.validation)
+        run.replan(replace(run.plan, entrants=planning.entrants(paces, seconds, images)))
+    racing = dict(list(costs.items())[: run.plan.entrants])
+    raced = finals.train(job, trials, progress, "race", racing, fitness.race) if racing else []
+    proxies, name = {trial.genome: trial for trial in scored}, job.ranking.quality
+    gains = {
+        t.genome: t.metrics[name] - proxies[t.genome].metrics[name] for t in raced if not t.error
+    }
+    usual = sum(gains.values()) / max(1, len(gains))
+    for genome, gain in gains.items():
+        metrics = proxies[genome].metrics
+        corrected = metrics | {name: metrics[name] + (gain - usual) / 2}
+        proxies[genome] = replace(proxies[genome], metrics=corrected)
+    return [proxies[space.format(genome)] for genome in chosen]
 
 
 def _promising(job: Job, trials: list[Trial], count: int, share: float = 0) -> list[Genome]:

@@ -19,8 +19,8 @@ class Probe(Fitness):
     most_evaluations = 72
     promising = useful = 0.6  # a front reaches far down, for the smallest devices
     efficiency = 0.9
-    levelling = 0.35
-    race = 0.25
+    levelling = 0.45
+    race = 0.15
 
     def shares(self, relay: bool, rechecks: bool) -> Shares:
         return Shares(0, 0.36, 0)  # at most: the space was made to need less

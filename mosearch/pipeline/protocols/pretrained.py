@@ -55,7 +55,7 @@ class Pretrained(Protocol):
         return space.published()
 
     def finalists(self, objectives: Objectives) -> int:
-        return 9 if objectives.costs else 2
+        return 8 if objectives.costs else 2
 
     def recipe(self, data: Dataset, objectives: Objectives) -> Recipe:
         return Recipe(
