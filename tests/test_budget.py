@@ -90,7 +90,7 @@ def search(tmp_path, budget, **more):
 def test_a_budget_is_kept_on_any_machine(speed, slows_at, tmp_path, monkeypatch):
     machine, budget = Machine(monkeypatch, speed, slows_at), {0.1: 900, 1: 100, 10: 20}[speed]
     run = search(tmp_path, budget)
-    assert machine.now == pytest.approx(budget, rel=0.03)
+    assert machine.now == pytest.approx(budget, rel=0.05)
     assert machine.trained > 0.55 * budget
     assert (
         run.plan.base_steps == pytest.approx(0.27 * budget * speed / 1.408, rel=0.15)

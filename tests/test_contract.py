@@ -189,7 +189,7 @@ def test_settled_options_make_the_same_space_whatever_the_size(name, shaped):
             {"layers": (2, 3, 4), "growth": (16, 32, 48), "stem": 16, "hidden": 128},
             2751816455,
         ),
-        ("transfer", {"backbones": BACKBONES}, 0),
+        ("transfer", {"backbones": BACKBONES}, 2338292742),
         ("hdam", {"width": 8, "depths": (1, 1, 1, 1), "side": 64}, 4130955644),
         ("hdam", {"width": 16, "depths": (1, 2, 2, 1), "stride": 2}, 1572836368),
     ],

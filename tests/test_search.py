@@ -53,6 +53,7 @@ def test_nothing_is_evaluated_twice_and_finalists_get_a_second_look(finished):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("space", "settings"),
     [

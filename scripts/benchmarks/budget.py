@@ -29,8 +29,7 @@ RUNS = (
     ("cifar", "hdam --objectives acc,latency", 60, 1),
     ("second", f"hdam --objectives acc,latency {RESNET}", 60, 1),
     ("first", f"gadnet --objectives acc,latency {DENSENET}", 60, 1),
-    ("cifar", "gadnet --objectives acc,latency", 300, 2),
-    ("digits", "hdam --objectives acc", 60, 2),
+    ("cifar", "gadnet --objectives acc,latency", 60, 2),
     ("first", "transfer --objectives acc,latency", 60, 2),
 )
 WORK = "base", "search", "recheck", "race", "final", "delivery"
