@@ -122,7 +122,7 @@ class Run:
         config: Row = {"format": FORMAT, "command": command, "settings": resolved, "ga": ga}
         config |= {"data": data, "plan": asdict(plan), "within_limits": search.start or None}
         config |= {"versions": {name: version(name) for name in LIBRARIES}, "hardware": hardware}
-        source = Path(settings.space)
+        config["budget_left"], source = settings.budget, Path(settings.space)
         if isinstance(spec, Spec):
             space, source = spec.space, Path(spec.space.name)
             resolved |= {"options": space.options, "size": space.size, "shapes": space.shapes}

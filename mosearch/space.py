@@ -177,7 +177,7 @@ class PretrainedSpace(NetworkSpace):
         raise NotImplementedError
 
     def extractor(self, genome: Genome) -> "nn.Module":
-        """A network whose `features` are those of every cut of that whole."""
+        """A network whose `features` are those of this cut and of every earlier one."""
         raise NotImplementedError
 
     def columns_read(self, genome: Genome) -> slice:

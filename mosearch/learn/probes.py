@@ -10,7 +10,7 @@ from mosearch.data import Dataset, Split
 from mosearch.learn import ridge
 from mosearch.learn.batches import Batches
 from mosearch.learn.loop import Diverged
-from mosearch.learn.scoring import Alarm, Score, outputs, summarise
+from mosearch.learn.scoring import outputs
 from mosearch.learn.weights import Weights, load_matching
 from mosearch.space import Genome, PretrainedSpace
 
@@ -26,17 +26,24 @@ class Probes:
         self._features: dict[tuple[Genome, Split], Tensor] = {}  # the least recently used first
         self._penalty: tuple[float, ...] = ()
 
-    def features(self, genome: Genome, published: Weights, split: Split, images: int) -> Tensor:
-        """What the genome's head reads of a split's first images, under the published weights."""
+    def features(
+        self, genome: Genome, published: Weights, split: Split, images: int, shared: bool
+    ) -> Tensor:
+        """What the genome's head reads of a split's first images, under the published weights.
+
+        A `shared` pass runs the whole backbone, and is kept for its other cuts.
+        """
         whole, images = self.space.whole(genome), min(images, len(split))
-        found = self._features.pop((whole, split), None)
+        found = self._features.get((whole, split))
         if found is None or len(found) < images:
-            network: Any = self.space.extractor(whole)
+            network: Any = self.space.extractor(whole if shared else genome)
             load_matching(network, self.space.pretrained(whole, published))
             found = self._extracted(self.space.accelerate(network), whole, split, images)
-        self._features[whole, split] = found
-        while sum(each.nbytes for each in self._features.values()) > max(CACHE_BYTES, found.nbytes):
-            del self._features[next(iter(self._features))]
+        if shared:
+            self._features.pop((whole, split), None)
+            self._features[whole, split] = found
+            while sum(x.nbytes for x in self._features.values()) > max(CACHE_BYTES, found.nbytes):
+                del self._features[next(iter(self._features))]
         return found[:images, self.space.columns_read(genome)]
 
     def fit(
@@ -45,8 +52,9 @@ class Probes:
         """A `quick` fit takes the penalty that suits the cheapest whole backbone on this data."""
         if quick and not self._penalty:
             cheapest = self.space.whole(self.space.smallest())
-            self._penalty = (self.fit(cheapest, published, images, balanced).penalty,)
-        features = self.features(genome, published, self.data.train, images)
+            features = self.features(cheapest, published, self.data.train, images, True)
+            self._penalty = (self._fitted(features, balanced, ridge.PENALTIES).penalty,)
+        features = self.features(genome, published, self.data.train, images, quick)
         return self._fitted(features, balanced, self._penalty if quick else ridge.PENALTIES)
 
     def refit(self, network: nn.Module, genome: Genome, images: int, balanced: bool) -> ridge.Probe:
@@ -63,19 +71,6 @@ class Probes:
         slopes = probe.weight.T * (probe.scale / head.scale.cpu())
         for own, new in (head.linear.weight, slopes), (head.linear.bias, probe(head.mean.cpu())):
             own.lerp_(factor * new.to(own.device), 0.5)
-
-    def score(
-        self,
-        genome: Genome,
-        published: Weights,
-        probe: ridge.Probe,
-        images: int,
-        alarm: Alarm | None,
-    ) -> Score:
-        validation = self.data.validation
-        return summarise(
-            [probe(self.features(genome, published, validation, images))], validation, alarm
-        )
 
     def _fitted(self, features: Tensor, balanced: bool, penalties: Sequence[float]) -> ridge.Probe:
         train, count, classes = self.data.train, len(features), len(self.data.classes)

@@ -241,7 +241,9 @@ class Trainer:
                 load_matching(network, head_weights(probe))
             return self._trained(task, network, checkpoint, on_step)
         probe = probes.fit(genome, published, task.probe, balanced, quick=not task.final)
-        found = probes.score(genome, published, probe, task.images, self.alarm)
+        validation = self.data.validation
+        features = probes.features(genome, published, validation, task.images, not task.final)
+        found = summarise([probe(features)], validation, self.alarm)
         if not task.final:
             crossed = summarise([probe.held_out], self.data.train, self.alarm).metrics
             return Outcome({k: round((v + crossed[k]) / 2, 4) for k, v in found.metrics.items()}, 0)

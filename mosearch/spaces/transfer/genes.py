@@ -84,7 +84,7 @@ class TransferSpace(PretrainedSpace):
 
     def extractor(self, genome: Genome) -> nn.Module:
         backbone, _, made = self._parts(genome)
-        return Cut(made.features(backbone.taps), 1, 1)
+        return Cut(made.features(backbone.taps[: genome[2] + 1]), 1, 1)
 
     def columns_read(self, genome: Genome) -> slice:
         backbone, _, made = self._parts(genome)
