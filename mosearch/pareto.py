@@ -61,3 +61,17 @@ def spread(points: np.ndarray, count: int, places: np.ndarray | None = None) -> 
             distance[pick] = -1
             pick = int(distance.argmax())
     return chosen
+
+
+def banded(points: np.ndarray, count: int, bands: int) -> list[int]:
+    """Up to `count` indices: the most accurate in each equal band of cost, then the next, and on.
+
+    The bands reach the most accurate point, or half of the range. Unlike `spread`, this covers
+    them all even where the errors are so alike that noise decides the front.
+    """
+    cost = normalised(points, points)[:, 1:].sum(axis=1)
+    top = cost[points[:, 0].argmin()]
+    band = np.minimum(bands * (cost - cost.min()) // max(top - cost.min(), 0.5), bands - 1)
+    order = np.lexsort((points[:, 0], band))
+    place = np.arange(len(order)) - np.searchsorted(band[order], band[order])
+    return order[np.argsort(place, kind="stable")][:count].tolist()

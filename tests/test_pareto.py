@@ -32,3 +32,10 @@ def test_spread_takes_the_ends_then_the_middle_then_the_next_layer():
     assert pareto.spread(points, 3) == [0, 3, 2]
     assert pareto.spread(points, 3, points[[0, 2, 1, 3, 4]]) == [0, 3, 1]
     assert pareto.spread(points, 9) == [0, 3, 2, 1, 4]
+
+
+def test_bands_cover_the_range_of_costs_though_a_cheap_point_dominates_them():
+    points = np.array([[9, 0], [5, 1], [6, 1.5], [7, 4], [6, 5], [8, 7], [4, 9.0]])
+    assert pareto.banded(points, 3, 3) == [1, 4, 6]
+    assert pareto.banded(points, 5, 3) == [1, 4, 6, 2, 3]
+    assert pareto.banded(points[:, :1], 2, 3) == [6, 1]

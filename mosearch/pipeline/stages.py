@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 
-from mosearch import pareto
 from mosearch.budget import clock
 from mosearch.budget import plan as planning
 from mosearch.errors import InputError
@@ -149,7 +148,7 @@ def _raced(job: Job, trials: Trials, progress: Progress, scored: list[Trial]) ->
     run, space, fitness = job.run, job.trainer.space, job.fitness
     if not fitness.race or not run.plan.final_steps:
         return scored
-    count = run.plan.finalists + max(2, run.plan.finalists // 2)
+    count = run.plan.finalists + max(2, run.plan.finalists * 3 // 4)
     chosen = _promising(job, scored, count, fitness.promising)
     costs = {g: trials.costs(g) for g in sorted(chosen, key=lambda g: trials.costs(g)["flops"])}
     if not any(trial.stage == "race" for trial in run.trials) and not progress.over("race"):
@@ -174,8 +173,8 @@ def _promising(job: Job, trials: list[Trial], count: int, share: float = 0) -> l
     """Genomes from along the front, of those that score at least a share of the best."""
     useful = evolution.near_best(evolution.allowed(trials, job.objectives), job.objectives, share)
     metrics = [trial.metrics for trial in useful]
-    # Spaced by accuracy, so that few go where it has levelled off.
-    chosen = pareto.spread(job.ranking.points(metrics), count, job.objectives.points(metrics))
+    points = job.ranking.points(metrics), job.objectives.points(metrics)
+    chosen = job.fitness.choose(*points, count, job.run.plan.finalists)
     return [job.trainer.space.parse(useful[i].genome) for i in chosen]
 
 

@@ -36,6 +36,7 @@ LEADS = "at_half", "at_equal", "best"
 def options(parser):
     parser.add_argument("sets", nargs="+", type=Path, help="folders of train, val and test")
     parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--rival-seeds", type=int, help="if fewer; ours then share them")
     parser.add_argument("--seconds", type=int, default=300, help="for each side")
     parser.add_argument(
         "--short", type=int, default=60, help="a second budget for ours; 0 for none"

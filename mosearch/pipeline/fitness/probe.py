@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from mosearch import pareto
 from mosearch.budget.plan import Pace, Plan, Shares
 from mosearch.learn.trainer import Task
 from mosearch.learn.weights import Weights
@@ -30,6 +33,9 @@ class Probe(Fitness):
 
     def fit_trials(self, plan: Plan, pace: Pace, seconds: float, validation: int) -> Plan:
         return plan
+
+    def choose(self, ranked: np.ndarray, shown: np.ndarray, count: int, places: int) -> list[int]:
+        return pareto.banded(ranked, count, places)
 
     def task(self, task: Task, plan: Plan, base: Weights | None, earlier: Earlier) -> Task:
         return replace(task, probe=plan.probe_images)

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
+from mosearch import pareto
 from mosearch.budget.plan import EFFICIENCY, Pace, Plan, Shares, fit_trials, halving
 from mosearch.learn.trainer import Task
 from mosearch.learn.weights import Weights
@@ -39,6 +42,10 @@ class Fitness:
     def fit_trials(self, plan: Plan, pace: Pace, seconds: float, validation: int) -> Plan:
         """The plan with which one evaluation takes these seconds."""
         return fit_trials(plan, pace, seconds, validation)
+
+    def choose(self, ranked: np.ndarray, shown: np.ndarray, count: int, places: int) -> list[int]:
+        """Which trials go on, for so many places, by their proxy points and their accuracies'."""
+        return pareto.spread(ranked, count, shown)  # so few go where accuracy has levelled off
 
     def task(self, task: Task, plan: Plan, base: Weights | None, earlier: Earlier) -> Task:
         """The task with the weights that it begins from."""
