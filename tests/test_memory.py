@@ -1,13 +1,12 @@
 """Passes and steps are sized by their activations, so a run stays within 3 GB."""
 
-import os
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import torch
-from conftest import command, save_arrays
+from conftest import command
 from torch import nn
 
 import mosearch
@@ -47,16 +46,25 @@ def test_a_batch_that_cannot_fit_is_refused_before_training(tmp_path, monkeypatc
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak in Linux's units")
-@pytest.mark.parametrize(("counts", "size"), [((60, 60), 1024), ((3,) * 25_000, 4)])
-def test_the_largest_images_and_the_most_classes_fit_in_3_gb(counts, size, tmp_path):
-    data = save_arrays(tmp_path / "data.npz", counts, side=min(size, 8))
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /proc")
+@pytest.mark.parametrize(("classes", "each", "size"), [(2, 60, 1024), (25_000, 1, 4)])
+def test_the_largest_images_and_the_most_classes_fit_in_3_gb(classes, each, size, tmp_path):
+    rng, data, arrays = np.random.default_rng(0), tmp_path / "data.npz", {}
+    for split, count in ("train", classes * each), ("val", min(classes, 8000)), ("test", 2):
+        arrays[f"x_{split}"] = rng.integers(256, size=(count, 4, 4, 3), dtype=np.uint8)
+        arrays[f"y_{split}"] = np.arange(count) % classes
+    np.savez(data, **arrays)
     short = 1 if size > 4 else 0.02
     settings = {"base_epochs": short, "epochs": short, "evaluations": 2, "finalists": 1}
     words = command(
         "gadnet", "--data", data, "--out", tmp_path / "run", image_size=size, **settings
     )
-    process = subprocess.Popen([sys.executable, "-m", "mosearch", *words, "--objectives=acc,flops"])
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    assert process.returncode == 0
-    assert 1024 * usage.ru_maxrss - sum(counts) * size * size * 3 < 3e9
+    # The process's own peak: the one that waiting for it gives includes this process's.
+    script = (
+        "import sys; from mosearch.cli import main; assert not main(sys.argv[1:])\n"
+        "print(open('/proc/self/status').read().partition('VmHWM:')[2].split()[0])"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script, *words, "--objectives=acc,flops"]
+    )
+    assert 1024 * int(printed.split()[-1]) - classes * each * size * size * 3 < 3e9

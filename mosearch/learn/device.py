@@ -1,8 +1,10 @@
 """Where networks run, and in which precision."""
 
 import ctypes
+import mmap
 import platform
 from functools import cache
+from pathlib import Path
 
 import torch
 
@@ -10,6 +12,7 @@ from mosearch.errors import InputError
 from mosearch.machine import processor
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+KEPT_BYTES = 1600 << 20
 
 
 def choose_device(name: str) -> torch.device:
@@ -49,11 +52,21 @@ def wait_for(device: torch.device) -> None:
         torch.accelerator.synchronize(device)
 
 
+def release_memory() -> None:
+    """Hand freed memory back after all, once the holes between kept blocks have made it large."""
+    if libc := _keep_freed_memory():
+        resident, mapped = map(int, Path("/proc/self/statm").read_text().split()[1:3])
+        if (resident - mapped) * mmap.PAGESIZE > KEPT_BYTES:
+            libc.malloc_trim(0)
+
+
 @cache
-def _keep_freed_memory() -> None:
+def _keep_freed_memory() -> ctypes.CDLL | None:
     # glibc hands large blocks back to the kernel, so every step would fault its activations in
     # again, page by page.
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, 256 << 20)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+    if platform.libc_ver()[0] != "glibc":
+        return None
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_THRESHOLD, 256 << 20)
+    libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+    return libc

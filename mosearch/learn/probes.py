@@ -14,7 +14,7 @@ from mosearch.learn.scoring import outputs
 from mosearch.learn.weights import Weights, load_matching
 from mosearch.space import Genome, PretrainedSpace
 
-CACHE_BYTES = 500 << 20
+CACHE_BYTES = 300 << 20
 BLENDED_PENALTY = 0.8  # cross-validation would be fooled by features tuned on the same images
 
 
@@ -80,7 +80,7 @@ class Probes:
     def _extracted(self, network: Any, genome: Genome, split: Split, images: int) -> Tensor:
         batches = self.batches(split, genome)
         passes = outputs(network.features.to(batches.device), batches, images)
-        features = torch.cat([each.cpu() for each in passes])
+        features = torch.cat([each.cpu().clamp(-6e4, 6e4).half() for each in passes])
         if not features.isfinite().all():
             raise Diverged("the backbone's features were not finite")
         return features

@@ -13,7 +13,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from mosearch.data import Split
 from mosearch.learn.batches import Batches
-from mosearch.learn.device import fast_precision
+from mosearch.learn.device import fast_precision, release_memory
 from mosearch.learn.freezing import trainable
 from mosearch.learn.loop import Diverged
 from mosearch.objectives import Metrics
@@ -74,7 +74,9 @@ def outputs(
 ) -> Iterator[Tensor]:
     """The logits, a pass at a time."""
     network.eval()
-    for x in batches.plain(images):
+    for number, x in enumerate(batches.plain(images)):
+        if number % 4 == 0:
+            release_memory()
         with torch.no_grad(), nullcontext() if exact else fast_precision(batches.device):
             logits = network(x).float()
         yield logits

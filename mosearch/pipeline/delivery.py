@@ -1,6 +1,7 @@
 """What a run hands over: tested models with their cards, and the pictures for its page."""
 
 import json
+import math
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from mosearch.pipeline.trials import Trials
 from mosearch.reporting import gallery
 from mosearch.reporting.decision import recommend
 from mosearch.reporting.outcomes import OUTCOMES_FILE, packed
-from mosearch.reporting.sheet import contact_sheet
+from mosearch.reporting.sheet import PIXELS, contact_sheet
 from mosearch.runs import Row, Trial
 
 SAMPLES = 24
@@ -124,10 +125,14 @@ def save_samples(job: Job) -> None:
     data, genome = job.trainer.data, job.trainer.space.baseline or job.trainer.space.smallest()
     batches, scale = job.trainer.batches(data.train, genome), job.trainer.preprocessing(genome)
     positions = np.arange(min(SAMPLES, len(batches)))
-    images = batches.augmented(positions, positions % 2 == 1, recipe, np.random.default_rng(0))
-    augmented = images.permute(0, 2, 3, 1).cpu().numpy() * scale.std + scale.mean
+    rng, plain, augmented = np.random.default_rng(0), [], []
+    step = max(1, min(scale.shape[:2]) // PIXELS)
+    for part in np.array_split(positions, math.ceil(len(positions) / batches.pass_size)):
+        images = batches.augmented(part, part % 2 == 1, recipe, rng).permute(0, 2, 3, 1)
+        images = images[:, ::step, ::step].cpu().numpy() * scale.std + scale.mean
+        augmented += list(images.round().clip(0, 255).astype(np.uint8))
+        plain += list(batches.pixels(part)[:, ::step, ::step].cpu().numpy())
     names = [data.classes[label] for label in data.train.labels[positions]]
-    plain = batches.pixels(positions).cpu().numpy()
-    sheet = contact_sheet(plain, augmented.round().clip(0, 255).astype(np.uint8), names)
+    sheet = contact_sheet(np.stack(plain), np.stack(augmented), names)
     if run.settings.pictures:
         write_atomically(run.picture_file("samples"), sheet)

@@ -8,7 +8,8 @@ figure is on test data.
 
 Leads are in points. `at_equal` is the mean, over the rival's front, of our best model within that
 model's latency; `at_half` allows us half of it; `best` compares each side's best. `heads` is the
-best of the rival's backbones when whole and frozen, with only a new linear head.
+best of the rival's backbones when whole and frozen, with only a new linear head. A cell has a
+figure for each seed that was run; where the rival has fewer, ours share them.
 """
 
 import json
@@ -18,13 +19,14 @@ import sys
 import tempfile
 import time
 from functools import lru_cache
+from itertools import chain, cycle
 from pathlib import Path
 
 import by_hand
 import numpy as np
 import rig
 from matplotlib.figure import Figure
-from record import RESULTS, spread
+from record import RESULTS
 
 import mosearch
 from mosearch.deploy import formats, stopwatch
@@ -36,7 +38,7 @@ LEADS = "at_half", "at_equal", "best"
 def options(parser):
     parser.add_argument("sets", nargs="+", type=Path, help="folders of train, val and test")
     parser.add_argument("--seeds", type=int, default=2)
-    parser.add_argument("--rival-seeds", type=int, help="if fewer; ours then share them")
+    parser.add_argument("--score-only", action="store_true", help="of the sides already in --keep")
     parser.add_argument("--seconds", type=int, default=300, help="for each side")
     parser.add_argument(
         "--short", type=int, default=60, help="a second budget for ours; 0 for none"
@@ -147,49 +149,54 @@ def plot(results, seconds, path):
     figure.savefig(path, dpi=110)
 
 
+def compared(sides, folders, short):
+    """One set's row of the table, and its mean leads. `folders` has each kind's, a seed each."""
+    ours, rival = ([sides[folder.name] for folder in folders[kind]] for kind in ("ours", "by-hand"))
+    found = list(map(leads, ours, cycle(rival)))
+    columns = {name: [each[name] for each in found] for name in LEADS}
+    quick = map(leads, (sides[folder.name] for folder in folders["short"]), cycle(rival))
+    columns[f"best in {short} s"] = [each["best"] for each in quick]
+    took = [json.loads((folder / "took.json").read_text()) for folder in folders["ours"]]
+    figures = columns | {
+        "our best": [best(each)["test"] for each in ours],
+        "by hand": [best(each)["test"] for each in rival],
+        "heads": [best(sides["new-heads"])["test"]],
+        "AutoGluon": [row["test"] for row in sides.get("autogluon", [])],
+    }
+    row = {name: ", ".join(f"{x:.1f}" for x in values) for name, values in figures.items()} | {
+        "models": ", ".join(str(len(each)) for each in ours),
+        "latency span": ", ".join(f"{each[-1]['ms'] / each[0]['ms']:.0f}×" for each in ours),
+        "seconds": ", ".join(f"{each['seconds']:.0f}" for each in took),
+        "GB": f"{max(each['GB'] for each in took):.1f}",
+    }
+    return row, {name: round(float(np.mean(x)), 1) for name, x in columns.items() if x}
+
+
 def run(args):
-    keep, seeds = args.keep or Path(tempfile.mkdtemp()), range(args.seeds)
-    ours, short = f"mosearch-{args.seconds}s", f"mosearch-{args.short}s"
-    kinds = [
-        ("by-hand", args.seconds),
-        (ours, args.seconds),
-        *[(short, args.short)] * bool(args.short),
-    ]
-    jobs = []
+    keep, jobs, planned = args.keep or Path(tempfile.mkdtemp()), [], {}
+    kinds = {
+        "new-heads": ("new-heads", 0, [0]),
+        "by-hand": ("by-hand-{seed}", args.seconds, range(args.seeds)),
+        "ours": ("mosearch-{seconds}s-{seed}", args.seconds, range(args.seeds)),
+        "short": ("mosearch-{seconds}s-{seed}", args.short, range(args.short and args.seeds)),
+    }
     for data in args.sets:
         (keep / data.name).mkdir(parents=True, exist_ok=True)
-        jobs.append((data, keep / data.name / "new-heads", "new-heads", 0, 0))
-        jobs += [(data, keep / data.name / f"{k}-{s}", k, t, s) for k, t in kinds for s in seeds]
+        planned[data] = {kind: [] for kind in kinds}
+        for kind, (name, seconds, seeds) in kinds.items():
+            for seed in seeds:
+                folder = keep / data.name / name.format(seconds=seconds, seed=seed)
+                if folder.exists() or not args.score_only:
+                    planned[data][kind].append(folder)
+                    jobs.append((data, folder, kind, seconds, seed))
     with rig.side_by_side(args.jobs) as pool:
         pool.starmap(side, jobs, 1)
     results, rows, means = {}, [], {}
-    for data in args.sets:
-        results[data.name] = sides = scored(data, [job[1] for job in jobs if job[0] == data])
+    for data, folders in planned.items():
+        results[data.name] = sides = scored(data, list(chain(*folders.values())))
         if (other := keep / data.name / "autogluon.json").exists():  # from by_autogluon.py
             sides["autogluon"] = [json.loads(other.read_text())]
-        found = [leads(sides[f"{ours}-{seed}"], sides[f"by-hand-{seed}"]) for seed in seeds]
-        for seed in seeds if args.short else ():
-            found[seed][f"best in {args.short} s"] = leads(
-                sides[f"{short}-{seed}"], sides[f"by-hand-{seed}"]
-            )["best"]
-        means[data.name] = {
-            key: round(float(np.mean([f[key] for f in found])), 1) for key in found[0]
-        }
-        fronts = [sides[f"{ours}-{seed}"] for seed in seeds]
-        took = [json.loads((keep / data.name / f"{ours}-{s}/took.json").read_text()) for s in seeds]
-        rows.append(
-            {"set": data.name}
-            | {key: spread([each[key] for each in found], 1) for key in found[0]}
-            | {
-                "our best": spread([best(each)["test"] for each in fronts], 1),
-                "by hand": spread([best(sides[f"by-hand-{seed}"])["test"] for seed in seeds], 1),
-                "heads": f"{best(sides['new-heads'])['test']:.1f}",
-                "AutoGluon": f"{sides['autogluon'][0]['test']:.1f}" if other.exists() else "",
-                "models": ", ".join(str(len(each)) for each in fronts),
-                "latency span": ", ".join(f"{f[-1]['ms'] / f[0]['ms']:.0f}×" for f in fronts),
-                "seconds": ", ".join(f"{each['seconds']:.0f}" for each in took),
-                "GB": f"{max(each['GB'] for each in took):.1f}",
-            }
-        )
+        row, means[data.name] = compared(sides, folders, args.short)
+        rows.append({"set": data.name} | row)
     plot(results, args.seconds, RESULTS / f"{args.save}.png" if args.save else keep / "photos.png")
     return rows, means
