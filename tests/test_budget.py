@@ -40,11 +40,11 @@ def test_what_the_user_set_is_never_refitted():
 
 @given(costs=st.lists(st.floats(0.1, 500), min_size=1, max_size=20), left=st.floats(20, 5000))
 def test_passes_fit_their_time_and_reach_as_high_as_it_allows(costs, left):
-    costs = [0.05, *costs]
-    kept = [costs[index] for index in plan.passes_within(costs, left, [0])]
+    costs, owners = [0.05, *costs], [number % 3 for number in range(21)]
+    kept = [costs[index] for index in plan.passes_within(costs, owners, left, [0])]
     assert 0.05 in kept
     assert sum(kept) < 0.6 * left
-    assert max(kept) <= max(costs[i] for i in plan.passes_within(costs, 2 * left, [0]))
+    assert max(kept) <= max(costs[i] for i in plan.passes_within(costs, owners, 2 * left, [0]))
 
 
 class Machine:

@@ -20,7 +20,7 @@ HALVING = 3  # each round keeps a third of the candidates, and trains three time
 EFFICIENCY = 0.6  # time goes as this power of FLOPs: small networks use a device poorly
 TOP_PASS = 7.5, 40.0  # the seconds of the costliest pass, and the time left at which that holds
 PASSES = 1.7, 2.8  # all of them over the costliest, in the shortest runs and in long ones
-RACE_STEPS = 60  # fewer say less of a network than its probe does
+TUNING_STEPS = 50  # with fewer, fine-tuning seldom beats the probe that it began from
 OVERHEAD = 0.3  # the most of the finalists' time that goes to scoring and testing them
 
 
@@ -107,19 +107,27 @@ def stored_side(capacity: float) -> int:
     return next((side for most, side in sides.items() if capacity < most), 1024)
 
 
-def passes_within(seconds: Sequence[float], left: float, needed: Sequence[int]) -> list[int]:
-    """Which passes over the images to make: the costliest that pays, then ones far apart below it.
+def passes_within(
+    seconds: Sequence[float], backbones: Sequence[int], left: float, needed: Sequence[int]
+) -> list[int]:
+    """Which passes over the images to make: the costliest that pays, then others below it.
 
-    A longer run gives a smaller share of its time to them, as fine-tuning goes on gaining.
+    Each next one fills the widest gap in its backbone's sizes, for its time. A longer run gives a
+    smaller share of its time to passes, as fine-tuning goes on gaining.
     """
-    top, logs = TOP_PASS[0] * (max(1, left) / TOP_PASS[1]) ** 0.5, [*map(math.log, seconds)]
+    top = TOP_PASS[0] * (max(1, left) / TOP_PASS[1]) ** 0.5
     total = top * min(PASSES[0] + left / 300, PASSES[1])
     waiting = [index for index, time in enumerate(seconds) if time <= top]
     kept = list({*needed, *sorted(waiting, key=seconds.__getitem__)[-1:]})
+
+    def worth(index: int) -> float:
+        own = (seconds[k] for k in kept if backbones[k] == backbones[index])
+        gap = min((abs(math.log(seconds[index] / time)) for time in own), default=2)
+        return gap / (seconds[index] + top / 10)  # each pass also has its cuts to score
+
     while waiting := [index for index in waiting if index not in kept]:
-        farthest = max(waiting, key=lambda index: min(abs(logs[index] - logs[k]) for k in kept))
-        waiting.remove(farthest)
-        kept += [farthest] * (sum(seconds[k] for k in (*kept, farthest)) <= total)
+        waiting.remove(best := max(waiting, key=worth))
+        kept += [best] * (sum(seconds[k] for k in (*kept, best)) <= total)
     return kept
 
 
@@ -155,7 +163,7 @@ def fit_finalists(plan: Plan, pace: Pace, seconds: float, held_out: int) -> Plan
 
 def entrants(paces: Sequence[Pace], seconds: float, validation: int) -> int:
     """How many of these, cheapest first, can race in the time. A race needs three."""
-    each = (pace.trial(RACE_STEPS, validation + 4 * MIN_IMAGES) for pace in paces)
+    each = (pace.trial(TUNING_STEPS, validation + 4 * MIN_IMAGES) for pace in paces)
     count = sum(total <= seconds for total in itertools.accumulate(each))
     return count if count >= 3 else 0
 

@@ -12,7 +12,7 @@ from mosearch.errors import InputError
 from mosearch.machine import processor
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-KEPT_BYTES = 1600 << 20
+KEPT_BYTES = 1300 << 20
 
 
 def choose_device(name: str) -> torch.device:

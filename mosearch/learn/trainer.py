@@ -223,8 +223,8 @@ class Trainer:
         """Ready a pretrained network for training, and give the recipe that suits it."""
         recipe, room = task.recipe, STEP_BYTES // self._memory(task.genome).training
         freeze(network, recipe.frozen or 0)
-        if self.device.type == "cpu":  # frozen layers keep no maps, and they are the largest
-            recipe = replace(recipe, batch=min(recipe.batch, max(2, 3 * room // 2)))
+        if self.device.type == "cpu":
+            recipe = replace(recipe, batch=min(recipe.batch, max(2, room)))
         first = np.arange(min(len(training), 2 * recipe.batch))
         adapt_norms(network, training.normalise(training.pixels(first)))
         normed = any(isinstance(module, nn.BatchNorm2d) for module in network.modules())

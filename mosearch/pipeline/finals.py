@@ -136,7 +136,7 @@ def _timed(
         more = min(len(job.trainer.training), int(PROBE_SHARE * left / paces[0].image))
         if probe and not task.start and more > 1.5 * probe:
             left, probe = left - more * paces[0].image, more
-        untrained = probe and not task.start and left < planning.MIN_STEPS * paces[0].step
+        untrained = probe and not task.start and left < planning.TUNING_STEPS * paces[0].step
         steps = 0 if untrained else max(1, task.steps)
         return replace(task, steps=steps, seconds=left, statistics=images, probe=probe)
 

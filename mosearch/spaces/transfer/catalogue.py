@@ -37,7 +37,10 @@ def select(names: Sequence[str], shape: tuple[int, int, int], room: Allowance) -
         rates = {b: _pixel_seconds(b, shape[2], room.device) for b in backbones}
         seconds = [rates[b] * math.prod(size) * room.images for b, size in passes]
         cheapest = [passes.index((b, b.sizes[0])) for b in backbones]
-        kept = plan.passes_within(seconds, room.seconds, cheapest if names else cheapest[:1])
+        owners = [backbones.index(b) for b, _ in passes]
+        kept = plan.passes_within(
+            seconds, owners, room.seconds, cheapest if names else cheapest[:1]
+        )
         passes = [passes[index] for index in sorted(kept)]
     sized = (
         b.model_copy(update={"sizes": tuple(size for owner, size in passes if owner is b)})
