@@ -6,6 +6,7 @@ the longest wait for a line of progress. `latency` is the largest difference bet
 latencies and those of the exported front, timed again while another process keeps a core busy.
 """
 
+import json
 import os
 import shlex
 import subprocess
@@ -39,6 +40,7 @@ def options(parser):
     parser.add_argument("photos", nargs=2, help="two folders of photos")
     parser.add_argument("--cifar", default="cifar10")
     parser.add_argument("--only", type=int, nargs="+", help="the numbers of the runs to make")
+    parser.add_argument("--keep", type=Path, help="a folder of finished runs, to continue from")
 
 
 def timed(words, cores, folder):
@@ -75,6 +77,8 @@ def run(args):
 
     def one(number):
         data, command, seconds, count = RUNS[number]
+        if (kept := Path(root, f"{number}.json")).exists():
+            return json.loads(kept.read_text())
         data, taken = sources.get(data, data), [free.get() for _ in range(count)]
         words = [*shlex.split(command), f"--data={data}", f"--budget={seconds}s"]
         out = Path(root, str(number))
@@ -93,17 +97,19 @@ def run(args):
             row["error"] = f"{times[-1] / seconds - 1:+.1%}"
             row["stages"] = f"{sum(spent[stage] for stage in WORK) / times[-1]:.0%}"
             row["networks"] = f"{networks / times[-1]:.0%}"
-        print(row, file=sys.stderr)
+        kept.write_text(json.dumps(row))
         return row
 
     chosen, rows = args.only or range(len(RUNS)), {}
-    with tempfile.TemporaryDirectory() as root:
+    with tempfile.TemporaryDirectory() as scratch:
+        root = args.keep or Path(scratch)
+        root.mkdir(exist_ok=True)
         for count in 1, 2:
             numbers = [number for number in chosen if RUNS[number][3] == count]
             with ThreadPoolExecutor(max(1, len(cores) // count)) as pool:
                 rows |= dict(zip(numbers, pool.map(one, numbers), strict=True))
         for number, row in rows.items():
-            if row["error"] and "latency" in row["command"]:
+            if row["error"] and "latency" in row["command"] and len(cores) > 1:
                 out = Path(root, str(number))
                 row["latency"] = f"{retimed(mosearch.Run(out / 'run'), out):.0%}"
     errors = [abs(float(row["error"][:-1])) for row in rows.values() if row["error"]]
