@@ -12,7 +12,9 @@ from mosearch.errors import InputError
 from mosearch.machine import processor
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-KEPT_BYTES = 1300 << 20
+KEPT_BYTES, SLACK_BYTES = 1300 << 20, 600 << 20  # the slack holds a pass, so that none refaults
+
+_release_at = KEPT_BYTES
 
 
 def choose_device(name: str) -> torch.device:
@@ -54,10 +56,15 @@ def wait_for(device: torch.device) -> None:
 
 def release_memory() -> None:
     """Hand freed memory back after all, once the holes between kept blocks have made it large."""
-    if libc := _keep_freed_memory():
-        resident, mapped = map(int, Path("/proc/self/statm").read_text().split()[1:3])
-        if (resident - mapped) * mmap.PAGESIZE > KEPT_BYTES:
-            libc.malloc_trim(0)
+    global _release_at
+    if (libc := _keep_freed_memory()) and _private_bytes() > _release_at:
+        libc.malloc_trim(0)
+        _release_at = max(KEPT_BYTES, _private_bytes() + SLACK_BYTES)
+
+
+def _private_bytes() -> int:
+    resident, mapped = map(int, Path("/proc/self/statm").read_text().split()[1:3])
+    return (resident - mapped) * mmap.PAGESIZE
 
 
 @cache
