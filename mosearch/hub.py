@@ -1,11 +1,7 @@
-"""Published weights, by Hugging Face name or from a file. Nothing is unpickled."""
+"""Finding published weights, by Hugging Face name or as a file."""
 
 from contextlib import suppress
 from pathlib import Path
-
-from safetensors import SafetensorError
-from safetensors.torch import load
-from torch import Tensor
 
 from mosearch.errors import InputError
 
@@ -35,10 +31,3 @@ def locate(name: str, file: str = "model.safetensors", revision: str | None = No
             f"name and the connection. To work offline, get huggingface.co/{name}'s "
             f"model.safetensors elsewhere, and pass it as --weights {Path(name).name}.safetensors"
         ) from None
-
-
-def read_tensors(path: Path) -> dict[str, Tensor]:
-    try:
-        return load(path.read_bytes())
-    except (SafetensorError, OSError) as error:
-        raise InputError(f"can't read the weights in {path} ({error}): restore the file") from None

@@ -50,7 +50,7 @@ def backbone_file(folder, name):
     import timm
     import torch
 
-    from mosearch.learn.weights import save_weights
+    from mosearch.weights import save_weights
 
     torch.manual_seed(0)
     network, path = timm.create_model(name), folder / f"{name}.safetensors"

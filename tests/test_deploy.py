@@ -17,7 +17,7 @@ from mosearch import spaces
 from mosearch.cli import main
 from mosearch.data import read_images
 from mosearch.deploy.formats import import_onnxruntime
-from mosearch.learn.weights import save_weights
+from mosearch.weights import save_weights
 
 CLASSES = ["<b>", "=1+1", "$x$"]
 

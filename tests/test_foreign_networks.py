@@ -12,7 +12,7 @@ from mosearch.family import SpaceConfig
 from mosearch.learn import published
 from mosearch.learn.batches import Normalise
 from mosearch.learn.costs import count_flops
-from mosearch.learn.weights import save_weights
+from mosearch.weights import save_weights
 
 IMAGE = torch.zeros(1, 3, 8, 8)
 

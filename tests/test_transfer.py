@@ -230,6 +230,7 @@ def test_a_file_is_known_by_the_config_beside_it(tmp_path):
         ("transfer --weights test_vit.safetensors", "doesn't hold the weights of timm's test_vit"),
         ("transfer --weights test_resnet.safetensors --fitness shared", "leave the option out"),
         ("transfer --preset paper", "for gadnet and hdam"),
+        ("gadnet --preset paper --weights test_resnet.safetensors", "leave out --weights"),
         ("gadnet --fitness probe", "leave the option out"),
         ("gadnet --weights a.safetensors --weights b.safetensors", "give one"),
         ("train transfer --genome 000", "train a pick"),

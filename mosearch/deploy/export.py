@@ -12,8 +12,8 @@ from mosearch.deploy.int8 import to_int8
 from mosearch.deploy.models import Model
 from mosearch.errors import InputError
 from mosearch.files import check_replaceable, write_guarded
-from mosearch.learn.weights import load_weights
 from mosearch.runs import Row, Run
+from mosearch.weights import load_weights
 
 # By suffix: how to make the file, and how to run it.
 FORMATS: dict[str, tuple[Callable[..., bytes], Callable[[bytes], FileRunner]]] = {

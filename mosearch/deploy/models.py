@@ -17,8 +17,8 @@ from mosearch.deploy.classifier import Classifier, OperatingPoint, torch_runner
 from mosearch.errors import InputError
 from mosearch.learn import layers
 from mosearch.learn.batches import PASS_BYTES, PIXELS_A_PASS, Normalise
-from mosearch.learn.weights import load_weights
 from mosearch.runs import Row, Run
+from mosearch.weights import load_weights
 
 IMAGES_A_PASS = 256
 

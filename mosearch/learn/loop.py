@@ -13,8 +13,8 @@ from mosearch.learn.batches import Batches
 from mosearch.learn.device import fast_precision
 from mosearch.learn.freezing import trainable
 from mosearch.learn.muon import Muon
-from mosearch.learn.weights import Weights, intact_weights, save_weights, snapshot
 from mosearch.recipe import Recipe
+from mosearch.weights import Weights, intact_weights, save_weights, snapshot
 
 CHECKPOINT_SECONDS = 5.0
 CHECKPOINT_SHARE = 0.02  # of the time, at most, goes to writing checkpoints

@@ -11,8 +11,8 @@ from mosearch.learn import ridge
 from mosearch.learn.batches import Batches
 from mosearch.learn.loop import Diverged
 from mosearch.learn.scoring import outputs
-from mosearch.learn.weights import Weights, load_matching
 from mosearch.space import Genome, PretrainedSpace
+from mosearch.weights import Weights, load_matching
 
 CACHE_BYTES = 300 << 20
 BLENDED_PENALTY = 0.8  # cross-validation would be fooled by features tuned on the same images

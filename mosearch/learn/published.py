@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mosearch import hub
 from mosearch.errors import InputError
-from mosearch.learn.weights import Weights
+from mosearch.weights import Weights, load_weights
 
 MEAN = tuple(255 * value for value in (0.485, 0.456, 0.406))
 STD = tuple(255 * value for value in (0.229, 0.224, 0.225))
@@ -21,7 +21,7 @@ def fetch(name: str) -> Weights:
         with suppress(InputError):  # it lands beside the weights; not every repository has one
             hub.locate(name, "config.json")
     _check_architecture(name, path)
-    return hub.read_tensors(path)
+    return load_weights(path)
 
 
 def _check_architecture(name: str, path: Path) -> None:

@@ -9,9 +9,9 @@ from torch.func import functional_call, vmap
 from mosearch.learn.batches import Batches
 from mosearch.learn.loop import Loss, cross_entropy
 from mosearch.learn.supernet import merged
-from mosearch.learn.weights import Weights
 from mosearch.recipe import Recipe
 from mosearch.space import Genome, NetworkSpace
+from mosearch.weights import Weights
 
 
 class Stack(nn.Module):

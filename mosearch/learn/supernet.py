@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from mosearch.learn.loop import Loss, cross_entropy
-from mosearch.learn.weights import Weights
 from mosearch.recipe import Recipe
 from mosearch.space import Genome, NetworkSpace
+from mosearch.weights import Weights
 
 DISTILLED = 0.75  # the share of a sampled network's target that is the largest one's prediction
 

@@ -24,10 +24,10 @@ from mosearch.learn.loop import Diverged, OnStep, train
 from mosearch.learn.probes import Probes, head_weights
 from mosearch.learn.scoring import Alarm, Score, outputs, recompute_statistics, score, summarise
 from mosearch.learn.stack import Stack, stack_loss
-from mosearch.learn.weights import Weights, load_matching, snapshot
 from mosearch.objectives import Metrics
 from mosearch.recipe import Recipe
 from mosearch.space import Genome, NetworkSpace, Preprocessing, PretrainedSpace
+from mosearch.weights import Weights, load_matching, snapshot
 
 STEP_BYTES = 1200 << 20  # for a training step on the CPU, which keeps a run under 3 GB
 HALVED_BYTES = 1 << 30  # of a split of which a copy at half the size is kept

@@ -8,7 +8,6 @@ import torch
 
 from mosearch.calibration import calibration_error
 from mosearch.files import write_atomically
-from mosearch.learn.weights import load_weights, save_weights
 from mosearch.picking import best
 from mosearch.pipeline.assembly import Job
 from mosearch.pipeline.assessment import held_images
@@ -19,6 +18,7 @@ from mosearch.reporting.decision import recommend
 from mosearch.reporting.outcomes import OUTCOMES_FILE, packed
 from mosearch.reporting.sheet import PIXELS, contact_sheet
 from mosearch.runs import Row, Trial
+from mosearch.weights import load_weights, save_weights
 
 SAMPLES = 24
 # The best model looks for wrong labels for about a second of one core, within these counts.

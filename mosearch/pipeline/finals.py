@@ -10,7 +10,6 @@ from mosearch.budget import plan as planning
 from mosearch.budget.plan import Pace
 from mosearch.learn.supernet import merged
 from mosearch.learn.trainer import Task
-from mosearch.learn.weights import Weights, load_weights
 from mosearch.objectives import Metrics
 from mosearch.pipeline import evolution
 from mosearch.pipeline.assembly import Job
@@ -19,6 +18,7 @@ from mosearch.pipeline.trials import Trials
 from mosearch.pipeline.workers import Pool
 from mosearch.runs import Trial
 from mosearch.space import Genome
+from mosearch.weights import Weights, load_weights
 
 PROBE_SHARE = 0.3  # of a finalist's time, the most for fitting its head to further images
 

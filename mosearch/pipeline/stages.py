@@ -8,7 +8,6 @@ from mosearch.budget import plan as planning
 from mosearch.errors import InputError
 from mosearch.evolve.problem import SearchProblem
 from mosearch.learn.loop import Diverged
-from mosearch.learn.weights import Weights, intact_weights, save_weights
 from mosearch.objectives import show
 from mosearch.pipeline import evolution, finals, sizing
 from mosearch.pipeline.assembly import Job
@@ -16,6 +15,7 @@ from mosearch.pipeline.progress import Progress
 from mosearch.pipeline.trials import Trials
 from mosearch.runs import Trial
 from mosearch.space import Genome
+from mosearch.weights import Weights, intact_weights, save_weights
 
 
 def train_base(job: Job, progress: Progress) -> Weights | None:

@@ -13,11 +13,11 @@ from mosearch.data.pictures import as_image, fit
 from mosearch.learn.batches import Batches, Normalise
 from mosearch.learn.layers import memory, trace
 from mosearch.learn.scoring import outputs
-from mosearch.learn.weights import intact_weights, load_weights
 from mosearch.pipeline.assembly import Job
 from mosearch.pipeline.assessment import Assessment, held_images
 from mosearch.pipeline.trials import Trials
 from mosearch.runs import Trial
+from mosearch.weights import intact_weights, load_weights
 
 PART_BYTES = 64 << 20  # of images held at the models' own sizes
 

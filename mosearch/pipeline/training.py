@@ -9,7 +9,6 @@ from mosearch.budget import plan as planning
 from mosearch.data import Dataset, Split
 from mosearch.errors import InputError
 from mosearch.learn.supernet import inherit
-from mosearch.learn.weights import Weights, load_weights, snapshot
 from mosearch.pipeline import evolution, resolve, sizing
 from mosearch.pipeline.assembly import Job, assemble
 from mosearch.pipeline.context import Context
@@ -19,6 +18,7 @@ from mosearch.pipeline.sources import Source
 from mosearch.recipe import Recipes
 from mosearch.runs import Run
 from mosearch.spec import SpaceSpec, Spec, longer_side
+from mosearch.weights import Weights, load_weights, snapshot
 
 LONGER = 2  # times a full training
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from mosearch.learn.loop import OnStep
 from mosearch.learn.trainer import Outcome, Task
-from mosearch.learn.weights import intact_weights, load_weights, save_weights
 from mosearch.objectives import Metrics
 from mosearch.pipeline.assembly import Job
 from mosearch.pipeline.workers import Pool
 from mosearch.runs import Trial
 from mosearch.space import Genome
+from mosearch.weights import intact_weights, load_weights, save_weights
 
 
 class Trials:

@@ -6,8 +6,8 @@ import numpy as np
 
 from mosearch.budget.plan import HALVING, Plan, Shares
 from mosearch.learn.trainer import Task
-from mosearch.learn.weights import Weights
 from mosearch.pipeline.fitness.scratch import Earlier, Fitness
+from mosearch.weights import Weights
 
 
 class Baseline(Fitness):

@@ -7,8 +7,8 @@ import numpy as np
 from mosearch import pareto
 from mosearch.budget.plan import Pace, Plan, Shares
 from mosearch.learn.trainer import Task
-from mosearch.learn.weights import Weights
 from mosearch.pipeline.fitness.scratch import Earlier, Fitness
+from mosearch.weights import Weights
 
 
 class Probe(Fitness):

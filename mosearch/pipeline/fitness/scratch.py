@@ -7,8 +7,8 @@ import numpy as np
 from mosearch import pareto
 from mosearch.budget.plan import EFFICIENCY, Pace, Plan, Shares, fit_trials, halving
 from mosearch.learn.trainer import Task
-from mosearch.learn.weights import Weights
 from mosearch.space import Genome
+from mosearch.weights import Weights
 
 Earlier = tuple[Sequence[Genome], Callable[[Genome], Weights]]
 """The genomes of earlier generations, oldest first, and a way to get each one's weights."""

@@ -11,6 +11,7 @@ from mosearch.family import Family
 from mosearch.objectives import Objectives
 from mosearch.pipeline.protocols.scratch import Protocol
 from mosearch.recipe import Recipes
+from mosearch.space import NetworkSpace
 
 
 class Faithful(Protocol):
@@ -20,8 +21,8 @@ class Faithful(Protocol):
     shortcuts = False
 
     def __init__(self, family: Family, settings: Settings) -> None:
-        if not family.paper or settings.weights:
-            raise InputError("--preset paper is for gadnet and hdam, without --weights")
+        if not family.paper:
+            raise InputError("--preset paper is for gadnet and hdam")
         super().__init__(family, settings)
         self.paper = family.paper
 
@@ -31,6 +32,10 @@ class Faithful(Protocol):
 
     def options(self) -> dict[str, Any]:
         return {**self.paper.options, **super().options()}
+
+    def start(self, space: NetworkSpace) -> None:
+        if self.settings.weights:
+            raise InputError("--preset paper starts from random weights: leave out --weights")
 
     def finalists(self, objectives: Objectives) -> int:
         return super().finalists(objectives) if objectives.costs else 1

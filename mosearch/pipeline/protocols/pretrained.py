@@ -7,13 +7,13 @@ import torch
 from mosearch.budget import plan
 from mosearch.data import Dataset, Split
 from mosearch.family import Allowance
-from mosearch.learn.weights import Weights
 from mosearch.machine import cores
 from mosearch.objectives import Objectives
 from mosearch.pipeline.context import Context
 from mosearch.pipeline.protocols.scratch import Protocol
 from mosearch.recipe import Recipe
 from mosearch.space import NetworkSpace, PretrainedSpace
+from mosearch.weights import Weights
 
 BUDGET = 180.0  # seconds, unless the user sets a budget or the run's length
 GPU_CORES = 30  # a GPU's worth

@@ -10,11 +10,11 @@ from mosearch.data import Dataset, Split
 from mosearch.errors import InputError
 from mosearch.family import SIZES
 from mosearch.learn import published
-from mosearch.learn.weights import Weights
 from mosearch.objectives import Objectives
 from mosearch.pipeline.protocols.scratch import FEW_IMAGES, Protocol
 from mosearch.recipe import Recipe
 from mosearch.space import NetworkSpace
+from mosearch.weights import Weights
 
 
 class Published(Protocol):

@@ -9,11 +9,11 @@ from mosearch.budget import plan
 from mosearch.config import Settings
 from mosearch.data import Dataset, Split
 from mosearch.family import Family
-from mosearch.learn.weights import Weights
 from mosearch.objectives import Objectives
 from mosearch.pipeline.context import Context
 from mosearch.recipe import Recipe, Recipes
 from mosearch.space import NetworkSpace
+from mosearch.weights import Weights
 
 FEW_IMAGES = 3000
 

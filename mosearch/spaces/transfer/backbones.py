@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from mosearch import hub
 from mosearch.errors import InputError
+from mosearch.weights import load_weights
 
 Size = tuple[int, int]
 
@@ -34,7 +35,7 @@ class Backbone(BaseModel):
 
     def weights(self) -> dict[str, Tensor]:
         pinned = None if hub.is_file(self.source) else self.revision
-        return hub.read_tensors(hub.locate(self.source, revision=pinned))
+        return load_weights(hub.locate(self.source, revision=pinned))
 
     def loaded(self, weights: dict[str, Tensor], channels: int, size: Size | None) -> nn.Module:
         """The network with all these weights. timm would pass over some that don't fit."""
