@@ -26,6 +26,7 @@ import by_hand
 import numpy as np
 import rig
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 from record import RESULTS
 
 import mosearch
@@ -143,7 +144,9 @@ def plot(results, seconds, path):
                     *points, style, color=colour, ms=4, lw=1.2, alpha=0.85
                 )
         axes.set(xscale="log", title=name, xlabel="latency on one thread (ms)")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.xaxis.set_major_formatter(lambda value, _: f"{value:g}")
+        axes.xaxis.set_minor_locator(NullLocator())
     figure.axes[0].set_ylabel("balanced test accuracy (%)")
     figure.legend(handles.values(), handles, loc="outside lower center", ncols=len(handles))
     figure.savefig(path, dpi=110)
