@@ -30,6 +30,10 @@ def located(source: str) -> str:
     return str(path.resolve()) if path.exists() and source not in NAMES else source
 
 
+def with_located_files(s: Settings) -> Settings:
+    return s.changed(data=located(s.data), weights=[*map(located, s.weights)])
+
+
 def load(s: Settings, **how: Any) -> tuple[Dataset, Split]:
     """The data and its test split. `how` is passed on to `data.load`."""
     return images.load(

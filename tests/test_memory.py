@@ -13,13 +13,13 @@ import mosearch
 from mosearch.data import Split
 from mosearch.learn import scoring
 from mosearch.learn.batches import PASS_BYTES, Batches, Normalise
-from mosearch.learn.layers import memory, trace
+from mosearch.learn.layers import memory
 
 
 def test_a_network_that_enlarges_its_images_gets_small_passes():
     network = nn.Sequential(nn.Upsample(256), nn.Conv2d(1, 64, 1), nn.AdaptiveAvgPool2d(1))
     split = Split(np.zeros((99, 8, 8, 1), np.uint8), np.arange(99), np.zeros(99, int))
-    peak = memory(trace(network, (8, 8, 1)), (8, 8, 1)).peak
+    peak = memory(network, (8, 8, 1)).peak
     sizes = [len(x) for x in Batches(split, Normalise([0], [1]), torch.device("cpu"), peak).plain()]
     assert sum(sizes) == 99
     assert PASS_BYTES / 8 < max(sizes) * 64 * 256 * 256 * 4 <= PASS_BYTES

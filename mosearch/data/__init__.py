@@ -3,7 +3,7 @@
 from mosearch.data.dataset import Dataset, Split
 from mosearch.data.listing import find_images
 from mosearch.data.loading import load
-from mosearch.data.pictures import PREPROCESSING, read_at, read_images, scale_for
+from mosearch.data.pictures import PREPROCESSING, read_at, read_images, scale_for, take_at
 
 __all__ = [
     "PREPROCESSING",
@@ -14,4 +14,5 @@ __all__ = [
     "read_at",
     "read_images",
     "scale_for",
+    "take_at",
 ]

@@ -14,7 +14,7 @@ from PIL import Image, UnidentifiedImageError
 
 from mosearch.data import format1
 from mosearch.data.collection import BYTE_RANGE, counted, some, spread
-from mosearch.data.dataset import Range, Shape
+from mosearch.data.dataset import Range, Shape, Split
 from mosearch.data.depth import BYTES, DTYPES, Scale, extent, kind_of, read_values
 from mosearch.data.scale import range_for
 from mosearch.errors import InputError
@@ -165,6 +165,23 @@ def read_at(
     if failures := [f"{path}: {why}" for path, why in zip(paths, reasons, strict=True) if why]:
         raise unreadable(failures, "Repair, convert or remove them.")
     return arrays
+
+
+def take_at(
+    split: Split, positions: np.ndarray, shapes: Sequence[Shape], scale: Render | None = None
+) -> list[np.ndarray]:
+    """Some of a split's images at each shape.
+
+    With a scale, other shapes than the stored one come from the files: a second resizing blurs.
+    """
+    pixels = split.take(positions)
+    others = list({*shapes} - {pixels.shape[1:]})
+    if scale:
+        resized = read_at([split.paths[i] for i in positions.tolist()], others, scale)
+    else:
+        resized = [np.stack([fit(as_image(x), shape) for x in pixels]) for shape in others]
+    by_shape = dict(zip(others, resized, strict=True))
+    return [by_shape.get(shape, pixels) for shape in shapes]
 
 
 def read_images(

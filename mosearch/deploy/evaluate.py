@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mosearch.data import Split, read_at
-from mosearch.data.pictures import as_image, fit
+from mosearch.data import Split, take_at
 from mosearch.deploy.models import Model
 from mosearch.files import write_guarded
 from mosearch.reporting.outcomes import Outcomes
@@ -29,13 +28,7 @@ def chunks(
     scale = models[0].scale_for(split.paths) if others and len(split.paths) else None
     for start in range(0, count, size):
         positions = np.arange(start, min(start + size, count))
-        pixels = split.take(positions)
-        if scale:  # resizing the stored pixels again would blur them
-            resized = read_at([split.paths[i] for i in positions.tolist()], others, scale)
-        else:
-            resized = [np.stack([fit(as_image(x), shape) for x in pixels]) for shape in others]
-        by_shape = {stored: pixels} | dict(zip(others, resized, strict=True))
-        yield [by_shape[model.shape] for model in models]
+        yield take_at(split, positions, [model.shape for model in models], scale)
 
 
 def answers(models: Sequence[Model], split: Split) -> list[Outcomes]:

@@ -43,7 +43,7 @@ class Model:
     def pass_size(self) -> int:
         """As many images as stay in the cache, and whose activations fit the allowance."""
         network = self.classifier.network
-        peak = layers.memory(layers.trace(network.cpu(), self.shape), self.shape).peak
+        peak = layers.memory(network.cpu(), self.shape).peak
         network.to(self.device)
         cached = max(8, PIXELS_A_PASS // math.prod(self.shape[:2]))
         return max(1, min(IMAGES_A_PASS, cached, PASS_BYTES // peak))

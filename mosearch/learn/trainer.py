@@ -19,7 +19,7 @@ from mosearch.learn import supernet
 from mosearch.learn.batches import Batches, Normalise, halved
 from mosearch.learn.device import wait_for
 from mosearch.learn.freezing import adapt_norms, freeze
-from mosearch.learn.layers import Memory, memory, trace
+from mosearch.learn.layers import Memory, memory
 from mosearch.learn.loop import Diverged, OnStep, train
 from mosearch.learn.probes import Probes, head_weights
 from mosearch.learn.scoring import Alarm, Score, outputs, recompute_statistics, score, summarise
@@ -116,7 +116,7 @@ class Trainer:
 
     def _traced(self, genome: Genome) -> Memory:
         shape = self.preprocessing(genome).shape
-        return memory(trace(self.space.build(genome), shape), shape)
+        return memory(self.space.build(genome), shape)
 
     def pace(self, genome: Genome, flops: float, recipe: Recipe) -> Pace:
         """Time a step and a pass, after a first of each has compiled their kernels."""

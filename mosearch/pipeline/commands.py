@@ -27,7 +27,7 @@ def search(
     command: str, s: Settings, path: Path, started: float, monitor: Monitor, functions: Functions
 ) -> Run:
     family = spaces.family(s.space)
-    s = s.changed(data=datasets.located(s.data), weights=[*map(datasets.located, s.weights)])
+    s = datasets.with_located_files(s)
     defaults, asked = protocol_for(family, s).defaults(command), s.budget
     s = s.changed(
         **{name: value for name, value in defaults.items() if getattr(s, name) in (None, ())}
@@ -98,9 +98,9 @@ def carry_out(job: Job) -> Run:
 
 def _rereading(job: Job) -> float:
     """The time to decode the test files again, which models of their own input sizes need."""
-    data, genomes = job.trainer.data, job.trainer.space.starts()
     if not job.fitness.pretrained or not len(job.test.paths) or job.context.clock.budget is None:
         return 0
+    data, genomes = job.trainer.data, job.trainer.space.starts()
     shapes = [*{job.trainer.preprocessing(genome).shape for genome in genomes}]
     files = data.train.paths[: 8 * cores()]
     scale, begun = scale_for(data.train.paths, data.value_range, job.run.format), clock.now()

@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from mosearch import datasets, thresholds
@@ -99,7 +98,7 @@ def check_network(trainer: Trainer, protocol: Protocol | None) -> None:
             if key not in published or published[key].shape != parameter.shape:
                 raise InputError(f"no --weights fit {key}: use a published network as it is")
     height, width, channels = trainer.preprocessing(space.at_level(0)).shape
-    images = torch.from_numpy(np.zeros((2, height, width, channels), np.float32))
+    images = torch.zeros(2, height, width, channels)
     with torch.no_grad():
         scores = space.build(space.at_level(0)).eval()(images.permute(0, 3, 1, 2))
     if (found := getattr(scores, "shape", None)) != (2, classes):

@@ -67,8 +67,7 @@ def find(
     s, paper = source.settings, source.family.paper
     regularisers = paper.final_options(data_name(s)) if s.preset and paper else {}
     s = s.changed(options={**s.options, **regularisers, **asked.options})
-    s = s.changed(data=datasets.located(s.data), weights=[*map(datasets.located, s.weights)])
-    return replace(source, settings=s)
+    return replace(source, settings=datasets.with_located_files(s))
 
 
 def _picked(

@@ -7,11 +7,9 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor, nn
 
-from mosearch.data import Split, read_at, scale_for
-from mosearch.data.dataset import Shape
-from mosearch.data.pictures import as_image, fit
+from mosearch.data import Split, scale_for, take_at
 from mosearch.learn.batches import Batches, Normalise
-from mosearch.learn.layers import memory, trace
+from mosearch.learn.layers import memory
 from mosearch.learn.scoring import outputs
 from mosearch.pipeline.assembly import Job
 from mosearch.pipeline.assessment import Assessment, held_images
@@ -39,7 +37,7 @@ class Finalist:
     def loaded(self) -> tuple[nn.Module, int]:
         """The network, and the bytes that an image takes at the peak of a pass."""
         network = self.job.trainer.network(self.genome, start=load_weights(self.weights_file))
-        peak = memory(trace(network.cpu(), self.shape), self.shape).peak
+        peak = memory(network.cpu(), self.shape).peak
         return network.to(self.job.trainer.device), peak
 
     def release(self) -> None:
@@ -57,7 +55,7 @@ class Finalist:
     def logits(self, split: Split, count: int) -> Iterator[Tensor]:
         """Of a split's first images, a pass at a time."""
         for positions in _parts(count, [self.shape, split.pixels.shape[1:]]):
-            batches = self.batches(_resized(split.take(positions), self.shape))
+            batches = self.batches(take_at(split, positions, [self.shape])[0])
             yield from outputs(self.loaded[0], batches, exact=True)
 
 
@@ -76,10 +74,7 @@ def _test(job: Job, finalists: Sequence[Finalist]) -> None:
     decoded = len(test.paths) and shapes != [data.shape]
     scale = scale_for(test.paths, data.value_range, job.run.format) if decoded else None
     for positions in _parts(len(test), [*shapes, data.shape]):
-        if scale:
-            sized = read_at([test.paths[p] for p in positions.tolist()], shapes, scale)
-        else:
-            sized = [_resized(test.take(positions), shape) for shape in shapes]
+        sized = take_at(test, positions, shapes, scale)
         for finalist in finalists:
             batches = finalist.batches(sized[shapes.index(finalist.shape)])
             finalist.assessment.test(finalist.loaded[0], batches, maps)
@@ -91,9 +86,3 @@ def _test(job: Job, finalists: Sequence[Finalist]) -> None:
 def _parts(count: int, shapes: Sequence[Sequence[int]]) -> list[np.ndarray]:
     parts = math.ceil(count * sum(map(math.prod, shapes)) / PART_BYTES)
     return np.array_split(np.arange(count), min(count, parts))
-
-
-def _resized(pixels: np.ndarray, shape: Shape) -> np.ndarray:
-    if pixels.shape[1:] == shape:
-        return pixels
-    return np.stack([fit(as_image(image), shape) for image in pixels])
